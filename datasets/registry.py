@@ -1,0 +1,54 @@
+"""Suites and tasks by name. Every module in `suites/` with a `SUITE` is one."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+from dabench.datasets import suites
+from dabench.datasets.suite import Suite, Task
+from dabench.errors import InputError
+from dabench.names import choose, normalize
+
+
+def list_suites(data_dir: Path) -> dict[str, Suite]:
+    modules = (
+        importlib.import_module(f"{suites.__name__}.{module.name}")
+        for module in pkgutil.iter_modules(suites.__path__)
+    )
+    return {module.SUITE.name: module.SUITE for module in modules if hasattr(module, "SUITE")}
+
+
+def find_suite(name: str, data_dir: Path) -> Suite:
+    known = list_suites(data_dir)
+    return known[choose(name, known, "suite")]
+
+
+def find_tasks(text: str, data_dir: Path) -> tuple[Suite, list[Task]]:
+    """The task `suite/sources:target`, or all the tasks of a bare suite."""
+    suite_name, _, task_name = text.partition("/")
+    suite = find_suite(suite_name, data_dir)
+    return suite, [parse_task(suite, name) for name in ([task_name] if task_name else suite.tasks)]
+
+
+def parse_task(suite: Suite, text: str) -> Task:
+    if text.count(":") != 1:
+        raise InputError(
+            f"'{suite.name}/{text}' is not a task. Write suite/sources:target, "
+            f"such as {suite.name}/{suite.tasks[0]}."
+        )
+    domains = [domain.name for domain in suite.domains]
+    kind = f"{suite.name} domain"
+    typed_sources, typed_target = text.split(":")
+    target = choose(typed_target, domains, kind)
+    rest = sorted(set(domains) - {target})
+    if normalize(typed_sources) == "rest":
+        sources = rest
+    else:
+        sources = sorted({choose(name, domains, kind) for name in typed_sources.split("+")})
+    if target in sources:
+        raise InputError(f"In {suite.name}/{text}, the target '{target}' is also a source.")
+    # One name for one task, however it was spelled.
+    name = f"{'+'.join(sources)}:{target}"
+    if sources == rest and name not in suite.tasks and len(rest) > 1:
+        name = f"rest:{target}"
+    return Task(suite.name, tuple(sources), target, name)

@@ -1,0 +1,1 @@
+"""The `dabench` command. A command parses, calls one function and prints."""

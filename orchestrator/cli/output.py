@@ -1,0 +1,30 @@
+"""Results go to standard output; progress and messages to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+# Users' text stays text: no markup, emoji codes or highlighting.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    # A table wider than the screen is printed whole, never with its figures cut short.
+    size = out.measure(table, options=out.options.update_width(sys.maxsize))
+    table.width = (
+        max(size.minimum, min(size.maximum, out.width)) if out.is_terminal else size.maximum
+    )
+    out.print(table, crop=False)
