@@ -1,0 +1,156 @@
+"""The one training loop.
+
+A step's batch, dropout and learning rate depend only on the seed and the step's number. So a
+checkpoint needs no sampler, schedule or random state, and evaluating cannot disturb them.
+"""
+
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from dabench.datasets.batches import View
+from dabench.methods import Method, Problem, find_method
+from dabench.methods.registry import settings_class
+from dabench.orchestrator.selection import best_evaluation
+from dabench.orchestrator.trial.evaluator import Evaluator
+from dabench.orchestrator.trial.feed import Feed
+from dabench.orchestrator.trial.hardware import Hardware
+from dabench.orchestrator.trial.history import Evaluation
+from dabench.orchestrator.trial.meter import LossMeter
+from dabench.orchestrator.trial.optimizer import build_optimizer, scale_learning_rates
+from dabench.orchestrator.trial.parts import Parts, split
+from dabench.orchestrator.trial.spec import TrialSpec, pick, weights_path
+from dabench.seeds import derive_seed
+
+ONE_THREAD = Hardware()
+
+
+def train(spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD) -> "Training":
+    """Run a trial from its first step to its last."""
+    with hardware.configured(spec.loop.deterministic):
+        training = Training(spec, data_dir, hardware)
+        for _ in training.run():
+            pass
+    return training
+
+
+class Training:
+    """A trial in progress. `keep` names the rules whose chosen weights it holds on to."""
+
+    def __init__(
+        self,
+        spec: TrialSpec,
+        data_dir: Path,
+        hardware: Hardware,
+        keep: Collection[str] = ("source_val", "last"),
+    ) -> None:
+        self.spec, self.hardware, self.keep = spec, hardware, keep
+        self.parts = split(spec, data_dir)
+        problem = _problem(spec, self.parts, data_dir)
+        view = View(problem.image_size, problem.channels, torch.device(hardware.device))
+        self.feed, self.evaluator = Feed(spec, self.parts, view), Evaluator(self.parts, view)
+
+        hardware.reseed(derive_seed(spec.seed, "initial weights"))
+        kind = find_method(spec.method)
+        self.method: Method = kind(pick(settings_class(kind), spec.hparams), problem)
+        self.method.to(view.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.method.train()
+        self.optimizer = build_optimizer(self.method)
+
+        self.step = 0
+        self.train_seconds = 0.0
+        self.meter = LossMeter()
+        self.history: list[Evaluation] = []
+        self.predictions: list[Tensor] = []  # one row an evaluation
+        self.kept: dict[int, dict[str, Tensor]] = {}  # weights, by step
+
+    def run(self) -> Iterator[int]:
+        """Take the remaining steps, yielding after each so that the caller may checkpoint."""
+        loop = self.spec.loop
+        while self.step < loop.steps:
+            started = time.perf_counter()
+            self.take_step()
+            due = self.step % loop.eval_every == 0 or self.step == loop.steps
+            if due:
+                self.hardware.wait()
+            self.train_seconds += time.perf_counter() - started
+            if due:
+                self.evaluate()
+            yield self.step
+
+    def take_step(self) -> None:
+        self.hardware.reseed(derive_seed(self.spec.seed, "step", self.step))
+        batch = self.feed.batch(self.step)
+        with self._precision():
+            losses = self.method.losses(batch)
+        total = torch.stack([term.float() for term in losses.values() if term.requires_grad]).sum()
+        total.backward()
+        scale_learning_rates(self.optimizer, self.method.lr_factor(self.step))
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.step += 1
+        self.meter.add(self.step, total, losses)
+
+    def evaluate(self) -> None:
+        losses = self.meter.pop_means()
+        with self._precision():
+            scores = self.evaluator.evaluate(self.method, self.step)
+        competes = self.step > self.method.warm_up_steps
+        self.history.append(
+            Evaluation(self.step, competes, scores.source_val, scores.target, losses, time.time())
+        )
+        self.predictions.append(scores.predicted)
+        choices = (best_evaluation(rule, self.history) for rule in self.keep)
+        steps = {choice.step for choice in choices if choice}
+        self.kept = {step: self.kept.get(step) or self.weights() for step in steps}
+
+    def weights(self) -> dict[str, Tensor]:
+        return {
+            name: value.to("cpu", copy=True).contiguous()
+            for name, value in self.method.state_dict().items()
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        self.meter.read()
+        return {
+            "step": self.step,
+            "train_seconds": self.train_seconds,
+            "method": self.method.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "loss_totals": self.meter.totals,
+            "history": [asdict(evaluation) for evaluation in self.history],
+            "predictions": self.predictions,
+            "kept": self.kept,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step, self.train_seconds = state["step"], state["train_seconds"]
+        self.method.load_state_dict(state["method"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.meter.totals = state["loss_totals"]
+        self.history = [Evaluation(**evaluation) for evaluation in state["history"]]
+        self.predictions, self.kept = state["predictions"], state["kept"]
+
+    def _precision(self) -> torch.autocast:
+        reduced = self.spec.loop.precision == "bfloat16"
+        return torch.autocast(self.hardware.device, torch.bfloat16, enabled=reduced)
+
+
+def _problem(spec: TrialSpec, parts: Parts, data_dir: Path) -> Problem:
+    stores = [part.store for part in parts.labelled]
+    weights = spec.loop.weights
+    return Problem(
+        classes=len(stores[0].manifest.classes),
+        channels=parts.channels,
+        image_size=spec.loop.image_size,
+        steps=spec.loop.steps,
+        sources=len(stores),
+        pose=all(store.poses is not None for store in stores),
+        pretrained=None if weights == "none" else load_file(data_dir / weights_path(weights)),
+    )
