@@ -1,0 +1,1 @@
+"""Geometry of depth frames: the HHA encoding, and crops around a posed object."""
