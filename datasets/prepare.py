@@ -1,33 +1,146 @@
 """From a publisher's files to the prepared store."""
 
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
-from dabench.datasets.store import Manifest, read_manifest, write_store
-from dabench.datasets.suite import Suite
+from dabench.datasets.archives import DAMAGE, is_archive
+from dabench.datasets.files import Files
+from dabench.datasets.origin import judge
+from dabench.datasets.registry import find_suite
+from dabench.datasets.staging import commit, scratch_folder, stage, unreadable_error
+from dabench.datasets.store import Manifest, Store, read_manifest, store_path
+from dabench.datasets.suite import Domain, Suite
 from dabench.errors import InputError
+
+# What parsers raise on a file that is not in the publisher's format.
+MALFORMED = (*DAMAGE, ValueError, LookupError, struct.error)
+
+
+@dataclass(frozen=True)
+class Options:
+    skip_unreadable: bool = False
+    as_published: bool = False
 
 
 def prepare_command(suite: Suite, domain: str) -> str:
     """The command that gets this domain."""
+    if not suite.domain(domain).downloadable:
+        return _from_command(suite, domain)
     return f"dabench data prepare {suite.name}/{domain}"
 
 
 def prepare(suite: Suite, name: str, data_dir: Path, source: Path | None = None) -> Manifest:
     """Prepare a domain from `source`; without one, fetch it unless it is there already."""
-    domain = suite.domain(name)
-    (data_dir / suite.name).mkdir(parents=True, exist_ok=True)
-    with FileLock(data_dir / suite.name / f".{name}.lock"):
-        if source is None and (manifest := read_manifest(data_dir, suite.name, name)):
+    [outcome] = prepare_each(suite, [name], data_dir, source, Options())
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
+
+
+def prepare_each(
+    suite: Suite, names: Sequence[str], data_dir: Path, source: Path | None, options: Options
+) -> Iterator[Manifest | InputError]:
+    """Each domain's manifest, or why it cannot be had. An archive is unpacked once for all."""
+    sources = [_search_root(source)] if source else []
+    # Data that is there needs no lock, so a shared data folder may be read-only.
+    if not source and all(found := [_prepared(data_dir, suite, name) for name in names]):
+        yield from filter(None, found)
+        return
+    with scratch_folder(data_dir, suite.name) as scratch:
+        job = _Preparation(suite, data_dir, scratch, sources, options)
+        for name in names:
+            try:
+                yield job.get(suite.domain(name), again=source is not None)
+            except InputError as error:
+                yield error
+
+
+class _Preparation:
+    """The work on one suite, under its lock."""
+
+    def __init__(
+        self, suite: Suite, data_dir: Path, scratch: Path, sources: list[Path], options: Options
+    ) -> None:
+        self._suite, self._data_dir, self._scratch = suite, data_dir, scratch
+        self._sources, self._options = sources, options
+        self._files: dict[tuple[Path, ...], Files] = {}
+
+    def get(self, domain: Domain, again: bool) -> Manifest:
+        if not again and (manifest := _prepared(self._data_dir, self._suite, domain.name)):
             return manifest
-        if source is None and domain.files:
-            raise InputError(f"Run: {prepare_command(suite, name)} --from PATH")
-        return write_store(
-            data_dir,
-            suite.name,
-            name,
-            suite.classes,
-            domain.read(source or data_dir),
-            lambda counts: "stand_in" if domain.stand_in else "modified",
-        )
+        stores = {name: Store.open(self._data_dir, self._needed(name)) for name in domain.needs}
+        sources = tuple(self._sources if again else self._download(domain))
+        unpacked = self._scratch / f"unpacked-{len(self._files)}"
+        files = self._files.setdefault(sources, Files(sources, unpacked))
+        files.published, files.stores = [file.name for file in domain.files], stores
+        files.used.clear()
+        staged = self._scratch / f"staged-{domain.name}"
+        manifest = self._stage(staged, domain, files)
+        manifest = judge(manifest, domain, files, self._options.as_published)
+        commit(staged, manifest, self._data_dir)
+        return manifest
+
+    def _stage(self, folder: Path, domain: Domain, files: Files) -> Manifest:
+        suite, unreadable = self._suite, list[str]()
+        try:
+            classes = suite.read_classes(files) if suite.read_classes else suite.classes
+            manifest = stage(folder, suite.name, domain, classes, domain.read(files), unreadable)
+        except MALFORMED as error:
+            raise InputError(
+                f"Cannot read {suite.name}/{domain.name} from "
+                f"{', '.join(map(str, files.sources))}: {type(error).__name__}: {error}"
+            ) from error
+        if unreadable and not self._options.skip_unreadable:
+            raise unreadable_error(unreadable)
+        if manifest is None:
+            raise files.missing(f"image of {suite.name}/{domain.name}")
+        return manifest
+
+    def _needed(self, name: str) -> Manifest:
+        """`--from` is for the domain that was asked for; one that it needs is downloaded."""
+        suite_name, domain = name.split("/")
+        if suite_name == self._suite.name:
+            return self.get(self._suite.domain(domain), again=False)
+        return prepare(find_suite(suite_name, self._data_dir), domain, self._data_dir)
+
+    def _download(self, domain: Domain) -> list[Path]:
+        from dabench.datasets.download import download
+
+        problem = f"{self._suite.name}/{domain.name} has no direct download."
+        if domain.downloadable:
+            folder = self._data_dir / self._suite.name / "downloads"
+            try:
+                return [download(file, folder) for file in domain.files]
+            except InputError as error:
+                problem = str(error)
+        raise InputError(f"{problem}\n{_by_hand(self._suite, domain)}")
+
+
+def _prepared(data_dir: Path, suite: Suite, name: str) -> Manifest | None:
+    manifest = read_manifest(data_dir, suite.name, name)
+    if manifest and (data_dir / store_path(suite.name, name, manifest.fingerprint)).is_dir():
+        return manifest
+    return None
+
+
+def _search_root(source: Path) -> Path:
+    """A loose file stands for its folder, where the rest of the set lies."""
+    source = source.expanduser().resolve()
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    return source if source.is_dir() or is_archive(str(source)) else source.parent
+
+
+def _by_hand(suite: Suite, domain: Domain) -> str:
+    lines = ["Get these files, or an unpacked copy:"]
+    for file in domain.files:
+        place = file.page or next(iter(file.urls), domain.homepage)
+        checksum = file.checksum or "no known checksum"
+        lines.append(f"  {file.name} ({checksum})" + (f" from {place}" if place else ""))
+    return "\n".join([*lines, f"Then run: {_from_command(suite, domain.name)}"])
+
+
+def _from_command(suite: Suite, domain: str) -> str:
+    return f"dabench data prepare {suite.name}/{domain} --from PATH"

@@ -6,20 +6,17 @@
 The index orders images by a hash of their pixels, so that no position gives a label away.
 """
 
-import hashlib
+import io
 import json
-import shutil
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+from PIL import Image
 
-from dabench.datasets.suite import UNLABELLED, Example, Origin
+from dabench.datasets.suite import Encoding, Origin
 from dabench.errors import InputError
 
 FORMAT = 1
@@ -36,6 +33,12 @@ class Manifest:
     labelled: bool
     origin: Origin
     format: int = FORMAT
+    encoding: Encoding = "raw"
+    differences: list[str] = field(default_factory=list)  # why it is `modified`
+    skipped: int = 0  # unreadable images that were left out
+    absent_classes: dict[str, list[str]] = field(default_factory=dict)  # by split
+    pixel_mean: float | None = None  # of 255
+    pixel_range: list[int] = field(default_factory=list)
 
 
 def manifest_path(suite: str, domain: str) -> str:
@@ -53,88 +56,74 @@ def read_manifest(data_dir: Path, suite: str, domain: str) -> Manifest | None:
 
 
 def _parse_manifest(path: Path) -> Manifest:
-    fields = json.loads(path.read_bytes())
-    if fields["format"] > FORMAT:
-        raise InputError(
-            f"{path} has data format {fields['format']}, and this dabench reads up to {FORMAT}. "
-            "Upgrade dabench."
-        )
-    return Manifest(**fields)
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] <= FORMAT:
+            return Manifest(**fields)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path} is damaged. Delete it and prepare the domain again.") from error
+    raise InputError(
+        f"{path} has data format {fields['format']}, and this dabench reads up to {FORMAT}. "
+        "Upgrade dabench."
+    )
+
+
+def class_warnings(manifests: Sequence[Manifest]) -> list[str]:
+    """A line for each split that lacks classes. Domains of different class maps are an error."""
+    for manifest in manifests:
+        if manifest.classes != manifests[0].classes:
+            raise InputError(
+                f"{manifest.suite}/{manifests[0].domain} and {manifest.suite}/{manifest.domain} "
+                "have different classes. Prepare both from the same edition of the data."
+            )
+    return [
+        f"{manifest.suite}/{manifest.domain} has no {split} images of: {', '.join(classes)}."
+        for manifest in manifests
+        for split, classes in manifest.absent_classes.items()
+    ]
 
 
 class Store:
     """A prepared domain, open for reading. Rows count in the index's order."""
 
     def __init__(self, data_dir: Path, suite: str, domain: str, fingerprint: str) -> None:
+        import pyarrow.parquet as pq
+
         folder = data_dir / store_path(suite, domain, fingerprint)
+        if not folder.is_dir():
+            raise InputError(f"{folder} is gone: {suite}/{domain} was removed or prepared anew.")
         self.manifest = _parse_manifest(folder / "manifest.json")
-        index = pq.read_table(folder / "index.parquet")
+        self._index = index = pq.ParquetFile(folder / "index.parquet").read()
         self.labels: np.ndarray = index["label"].to_numpy()
         self.splits: np.ndarray = index["split"].to_numpy()
         self.groups: np.ndarray = index["group"].to_numpy()
         poses = index["pose"]
         self.poses = None if poses.null_count else np.array(poses.to_pylist(), np.float32)
         self._positions = index["position"].to_numpy()
-        self._pixels = np.memmap(
-            folder / "pixels.bin", np.uint8, "r", shape=(len(index), *self.manifest.shape)
-        )
+        self._bytes = np.memmap(folder / "pixels.bin", np.uint8, "r")
+        if self.manifest.encoding == "jpeg":
+            lengths = index["length"].to_numpy()[np.argsort(self._positions)]
+            self._offsets = np.concatenate([[0], np.cumsum(lengths)])
+
+    @classmethod
+    def open(cls, data_dir: Path, manifest: Manifest) -> "Store":
+        return cls(data_dir, manifest.suite, manifest.domain, manifest.fingerprint)
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @cached_property
+    def names(self) -> np.ndarray:
+        """Each row's file name, or "". A name may hold a class, so it is sealed like a label."""
+        return self._index["name"].to_numpy()
+
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         """These rows' images: uint8, rows × height × width × channels."""
-        return np.asarray(self._pixels[self._positions[rows]])
-
-
-def write_store(
-    data_dir: Path,
-    suite: str,
-    domain: str,
-    classes: Iterable[str],
-    examples: Iterable[Example],
-    origin: Callable[[Mapping[str, int]], Origin],
-) -> Manifest:
-    """Store a domain whole or not at all. `origin` judges it by its counts."""
-    (data_dir / suite).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=data_dir / suite, prefix=f".{domain}-") as temporary:
-        staging = Path(temporary, "store")
-        staging.mkdir()
-        rows, shape = [], ()
-        with (staging / "pixels.bin").open("wb") as file:
-            for position, example in enumerate(examples):
-                shape = example.pixels.shape
-                content = example.pixels.tobytes()
-                file.write(content)
-                digest = hashlib.sha256(content).hexdigest()[:32]
-                e = example
-                rows.append((digest, e.split, e.group, e.label, e.pose, e.name, position))
-        rows.sort()
-        _, splits, groups, labels, poses, names, positions = zip(*rows, strict=True)
-        # A group is known by its first row, because its name may hold a class.
-        first_row: dict[str, int] = {}
-        group_ids = [first_row.setdefault(g, row) if g else row for row, g in enumerate(groups)]
-        index = {"split": splits, "group": group_ids, "label": labels, "pose": poses}
-        pq.write_table(
-            pa.table({**index, "name": names, "position": positions}), staging / "index.parquet"
-        )
-        classes = list(classes)
-        content = json.dumps([classes, shape, [row[0] for row in rows], index]).encode()
-        counts = dict(sorted(Counter(splits).items(), reverse=True))
-        manifest = Manifest(
-            suite,
-            domain,
-            hashlib.sha256(content).hexdigest()[:16],
-            classes,
-            list(shape),
-            counts,
-            labelled=any(label != UNLABELLED for label in labels),
-            origin=origin(counts),
-        )
-        (staging / "manifest.json").write_text(json.dumps(asdict(manifest)))
-        shutil.copy(staging / "manifest.json", temporary)
-        folder = data_dir / store_path(suite, domain, manifest.fingerprint)
-        if not folder.exists():
-            staging.rename(folder)
-        Path(temporary, "manifest.json").replace(data_dir / manifest_path(suite, domain))
-    return manifest
+        positions = self._positions[rows]
+        if self.manifest.encoding == "raw":
+            return np.asarray(self._bytes.reshape(-1, *self.manifest.shape)[positions])
+        pixels = np.empty((len(positions), *self.manifest.shape), np.uint8)
+        for image, position in zip(pixels, positions, strict=True):
+            content = self._bytes[self._offsets[position] : self._offsets[position + 1]]
+            image[:] = np.atleast_3d(np.asarray(Image.open(io.BytesIO(content.tobytes()))))
+        return pixels

@@ -1,29 +1,53 @@
-"""What a suite's file declares: its domains, tasks, protocols and recipe."""
+"""What a suite's file declares: its domains, tasks, protocols and recipe.
 
-from collections.abc import Callable, Iterable, Mapping
+A domain's reader takes `Files` and yields an `Example` an image:
+
+    def read(files: Files) -> Iterator[Example]:
+        listing = files.find("train_labels.txt")  # at any depth, in a folder or an archive
+        for name, label in map(str.split, listing.read_text().splitlines()):
+            yield Example(listing.parent / name, int(label), "train", name)
+
+- Leave slow work undone: yield an image's path, or a `Job` that returns any number of examples
+  (the crops of a frame). Threads then decode a few at a time, on all cores, and every unreadable
+  image is named. A job opens images with `images.read_pixels`, and draws random numbers from a
+  seed of its own.
+- `Domain.size` and `Domain.channels` say how images are stored.
+- To build on a prepared domain, name it in `Domain.needs` and call `files.prepared(name)`.
+- Where the classes depend on the edition, give `Suite.read_classes` and label by name.
+- Data is `official` if it has `Domain.fingerprint` (`data list --json` prints a domain's), or else
+  if its counts are `Domain.counts`, its files have their checksums and what it needs is official.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from dabench.datasets.files import Files
+
 UNLABELLED = -1
 
 Split = Literal["train", "test"]
 Origin = Literal["official", "modified", "stand_in", "user"]
 Metric = Literal["accuracy", "class_accuracy", "angle_error"]
+Encoding = Literal["raw", "jpeg"]
 
 
 @dataclass(frozen=True)
 class Example:
     """One image as a reader yields it."""
 
-    pixels: np.ndarray  # uint8, height × width × channels: 1 grey, 3 RGB, 4 RGB-D
-    label: int
+    pixels: np.ndarray | Path  # uint8, height × width × channels (1, 3 or RGB-D), or an image file
+    label: int | str  # a class's index or name
     split: Split = "train"
     name: str = ""
     group: str = ""  # images of one group, such as a sign's track, are never split apart
     pose: tuple[float, ...] | None = None  # a unit quaternion
+
+
+Job = Callable[[], Iterable[Example]]
 
 
 @dataclass(frozen=True)
@@ -31,18 +55,28 @@ class PublishedFile:
     name: str
     checksum: str | None = None  # "md5:…" or "sha256:…"
     urls: tuple[str, ...] = ()  # direct links, tried in order
+    page: str = ""  # where a person can get it, such as a file-sharing link
 
 
 @dataclass(frozen=True)
 class Domain:
     name: str
-    read: Callable[[Path], Iterable[Example]]  # from a folder with the publisher's files
-    files: tuple[PublishedFile, ...] = ()
+    read: Callable[[Files], Iterable[Example | Job]]
+    files: tuple[PublishedFile, ...] = ()  # none for a domain that is generated
     counts: Mapping[Split, int] = field(default_factory=dict)  # as published
     homepage: str = ""
     licence: str = ""
     citation: str = ""
     stand_in: bool = False
+    size: int | None = None  # images are resized to this square; without it they must be alike
+    channels: Literal[1, 3] = 3  # what an image file is decoded to; arrays keep their own
+    encoding: Encoding = "raw"  # "jpeg" for a domain too large to keep decoded
+    needs: tuple[str, ...] = ()  # domains to prepare first, such as "digits/mnist"
+    fingerprint: str = ""  # of the publisher's data, however it was packed
+
+    @property
+    def downloadable(self) -> bool:
+        return all(file.urls for file in self.files)
 
 
 @dataclass(frozen=True)
@@ -101,6 +135,7 @@ class Suite:
     refinements: Mapping[str, Recipe] = field(default_factory=dict)  # by task or domain name
     protocols: Mapping[str, Protocol] = field(default_factory=lambda: {"default": Protocol()})
     metrics: tuple[Metric, ...] = ("accuracy",)
+    read_classes: Callable[[Files], Sequence[str]] | None = None  # overrides `classes`
 
     def domain(self, name: str) -> Domain:
         return next(domain for domain in self.domains if domain.name == name)

@@ -1,0 +1,79 @@
+"""From what a reader yields to the bytes that are stored, on all cores with bounded memory."""
+
+import io
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from joblib import cpu_count
+from PIL import Image
+
+from dabench.datasets.images import UnreadableImage, read_pixels, resize_pixels
+from dabench.datasets.suite import Domain, Example, Job
+
+JPEG_QUALITY = 90
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    example: Example
+    shape: tuple[int, ...]
+    content: bytes
+    histogram: np.ndarray  # of the 256 values
+
+
+def decode_all(
+    items: Iterable[Example | Job], domain: Domain, unreadable: list[str]
+) -> Iterator[Decoded]:
+    """In the reader's order. Images that cannot be read are added to `unreadable`."""
+    for result in _started(items, partial(_decode_item, domain=domain)):
+        try:
+            yield from result()
+        except UnreadableImage as error:
+            unreadable.append(str(error))
+
+
+def _started(
+    items: Iterable[Example | Job], work: Callable[[Example | Job], T]
+) -> Iterator[Callable[[], T]]:
+    """Each item's result to wait for, with only a few items a thread under way."""
+    threads = cpu_count()
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:  # Pillow and numpy release the interpreter's lock
+        for item in items:
+            ready = isinstance(item, Example) and not isinstance(item.pixels, Path)
+            if ready and not pending:  # handing it to a thread would cost more than the work
+                yield partial(work, item)
+                continue
+            pending.append(pool.submit(work, item))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result
+        yield from (future.result for future in pending)
+
+
+def _decode_item(item: Example | Job, domain: Domain) -> list[Decoded]:
+    return [_decode(example, domain) for example in (item() if callable(item) else [item])]
+
+
+def _decode(example: Example, domain: Domain) -> Decoded:
+    if isinstance(example.pixels, Path):
+        pixels = read_pixels(example.pixels, domain.size, domain.channels)
+    else:
+        pixels = np.atleast_3d(example.pixels.astype(np.uint8, casting="safe", copy=False))
+        pixels = resize_pixels(pixels, domain.size) if domain.size else pixels
+    content = _jpeg(pixels) if domain.encoding == "jpeg" else pixels.tobytes()
+    histogram = np.bincount(pixels.ravel(), minlength=256)
+    return Decoded(example, pixels.shape, content, histogram)
+
+
+def _jpeg(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")
+    return file.getvalue()

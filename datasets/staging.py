@@ -1,0 +1,168 @@
+"""Writing a store: it is built in a scratch folder, and appears whole or not at all."""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+from tqdm import tqdm
+
+from dabench.datasets.decoding import Decoded, decode_all
+from dabench.datasets.store import Manifest, manifest_path, store_path
+from dabench.datasets.suite import UNLABELLED, Domain, Example, Job
+from dabench.errors import InputError
+
+
+class Row(NamedTuple):
+    """Rows sort by these fields, so a label orders only images that are identical."""
+
+    digest: str
+    split: str
+    group: str
+    label: int
+    pose: tuple[float, ...] | None
+    name: str
+    position: int  # in pixels.bin
+    length: int
+
+
+@contextmanager
+def scratch_folder(data_dir: Path, suite: str) -> Iterator[Path]:
+    """Holds the suite's lock. What a killed process left behind is cleared by the next."""
+    folder = data_dir / suite
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            for stale in folder.glob(".scratch-*"):
+                shutil.rmtree(stale)
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".scratch-") as scratch:
+                yield Path(scratch)
+    except OSError as error:  # a full disk, or a folder that may not be read or written
+        raise InputError(f"Cannot prepare {suite} in {data_dir}: {error}") from error
+
+
+def stage(
+    folder: Path,
+    suite: str,
+    domain: Domain,
+    classes: Sequence[str],
+    items: Iterable[Example | Job],
+    unreadable: list[str],
+) -> Manifest | None:
+    """Write a domain's pixels and index, or return None if it has no readable image."""
+    name, already_unreadable = f"{suite}/{domain.name}", len(unreadable)
+    images = decode_all(items, domain, unreadable)
+    total = sum(domain.counts.values()) or None
+    folder.mkdir(parents=True)
+    with tqdm(images, name, total, leave=False, unit=" images", disable=None) as progress:
+        rows, shape, histogram = _write_pixels(folder / "pixels.bin", progress, classes, name)
+    if not rows:
+        return None
+    fingerprint = _write_index(folder / "index.parquet", sorted(rows), classes, shape)
+    values = np.flatnonzero(histogram)
+    return Manifest(
+        suite,
+        domain.name,
+        fingerprint,
+        list(classes),
+        list(shape),
+        counts=dict(sorted(Counter(row.split for row in rows).items(), reverse=True)),
+        labelled=any(row.label != UNLABELLED for row in rows),
+        origin="user",
+        encoding=domain.encoding,
+        skipped=len(unreadable) - already_unreadable,
+        absent_classes=_absent_classes(rows, classes),
+        pixel_mean=round(float(np.average(np.arange(256), weights=histogram)), 2),
+        pixel_range=[int(values[0]), int(values[-1])],
+    )
+
+
+def commit(staged: Path, manifest: Manifest, data_dir: Path) -> None:
+    """Move a staged domain into place, and drop the stores that it supersedes."""
+    suite, domain = manifest.suite, manifest.domain
+    folder = data_dir / store_path(suite, domain, manifest.fingerprint)
+    pointer = data_dir / manifest_path(suite, domain)
+    (staged / "manifest.json").write_text(json.dumps(asdict(manifest)))
+    new_pointer = shutil.copy(staged / "manifest.json", f"{staged}.json")
+    if folder.exists():  # the same pixels, but perhaps other file names or another origin
+        pointer.unlink(missing_ok=True)
+        folder.rename(f"{staged}.old")
+    staged.rename(folder)
+    Path(new_pointer).replace(pointer)
+    remove_stores(data_dir / suite, domain, keep=folder)
+
+
+def remove_stores(suite_folder: Path, domain: str, keep: Path | None = None) -> None:
+    for path in suite_folder.iterdir():
+        if path != keep and re.fullmatch(rf"{re.escape(domain)}-[0-9a-f]{{16}}", path.name):
+            shutil.rmtree(path)
+
+
+def unreadable_error(unreadable: Sequence[str]) -> InputError:
+    return InputError(
+        "These images cannot be read:\n"
+        + "".join(f"  {line}\n" for line in unreadable)
+        + f"Mend or remove them ({len(unreadable)} in all), or pass --skip-unreadable."
+    )
+
+
+def _write_pixels(
+    path: Path, images: Iterable[Decoded], classes: Sequence[str], name: str
+) -> tuple[list[Row], tuple[int, ...], np.ndarray]:
+    indices: dict[int | str, int] = {UNLABELLED: UNLABELLED}
+    for index, class_name in enumerate(classes):
+        indices[index] = indices[class_name] = index
+    rows: list[Row] = []
+    shape: tuple[int, ...] = ()
+    histogram = np.zeros(256, np.int64)
+    with path.open("wb") as file:
+        for position, image in enumerate(images):
+            example, shape = image.example, shape or image.shape
+            where = f"In {name}, image {example.name or position}"
+            if image.shape != shape:
+                raise InputError(f"{where} has shape {image.shape}, and the others {shape}.")
+            if example.label not in indices:
+                raise InputError(f"{where} has the label '{example.label}', which is no class.")
+            digest = hashlib.sha256(image.content).hexdigest()[:32]
+            facts = (example.split, example.group, indices[example.label], example.pose)
+            # A file name need not be valid Unicode, as Parquet's text must.
+            file_name = example.name.encode(errors="replace").decode()
+            rows.append(Row(digest, *facts, file_name, position, file.write(image.content)))
+            histogram += image.histogram
+    return rows, shape, histogram
+
+
+def _write_index(
+    path: Path, rows: Sequence[Row], classes: Sequence[str], shape: tuple[int, ...]
+) -> str:
+    """Returns the fingerprint: of all that training can see, and of no file name."""
+    digests, splits, groups, labels, poses, names, positions, lengths = zip(*rows, strict=True)
+    # A group is known by its first row, because its name may hold a class.
+    first_row: dict[str, int] = {}
+    group_ids = [first_row.setdefault(g, row) if g else row for row, g in enumerate(groups)]
+    index = {"split": splits, "group": group_ids, "label": labels, "pose": poses}
+    pq.write_table(
+        pa.table(index | {"name": names, "position": positions, "length": lengths}), path
+    )
+    content = json.dumps([list(classes), shape, digests, index], default=float)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def _absent_classes(rows: Sequence[Row], classes: Sequence[str]) -> dict[str, list[str]]:
+    seen = {(row.split, row.label) for row in rows if row.label != UNLABELLED}
+    absent = {
+        split: [name for label, name in enumerate(classes) if (split, label) not in seen]
+        for split in sorted({split for split, _ in seen}, reverse=True)
+    }
+    return {split: names for split, names in absent.items() if names}
