@@ -1,4 +1,7 @@
-"""Augmentation of whole batches, with independent draws for each image."""
+"""Augmentation of whole batches, with independent draws for each image.
+
+Each takes bytes, or floats in [0, 1], and gives floats in [0, 1] at the network's size.
+"""
 
 from collections.abc import Callable
 
@@ -6,8 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
+from dabench.datasets.colour import Jitter, recolour
+from dabench.datasets.crops import crop, place_boxes, varied_boxes
+
+
+def as_float(images: Tensor) -> Tensor:
+    return images if images.is_floating_point() else images / 255
+
 
 def resize(images: Tensor, size: int) -> Tensor:
+    images = as_float(images)
     if images.shape[-2:] == (size, size):
         return images
     shrinking = max(images.shape[-2:]) > size
@@ -28,7 +39,38 @@ def shift(images: Tensor, size: int, random: Generator) -> Tensor:
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
+def crop_flip(images: Tensor, size: int, random: Generator) -> Tensor:
+    """Seven eighths of each side, as in a crop of 224 from 256, mirrored half the time."""
+    count, _, height, width = images.shape
+    sides = torch.tensor([round(height * 7 / 8), round(width * 7 / 8)]).expand(count, 2)
+    boxes = place_boxes(sides, height, width, random)
+    crops = crop(images, boxes, _coin(count, random), size)
+    return crops.float().div_(_white(images)).clamp_(0, 1)
+
+
+def domainbed(images: Tensor, size: int, random: Generator) -> Tensor:
+    """A crop of 70–100% of the area, mirroring, colour jitter of 0.3, and grey one time in ten."""
+    count, channels, height, width = images.shape
+    boxes = varied_boxes(count, height, width, 0.7, random)
+    crops = crop(images, boxes, _coin(count, random), size)
+    jitter = Jitter.draw(count, strength=0.3, grey=0.1, random=random)
+    colours = recolour(crops[:, :3].expand(-1, 3, -1, -1), jitter, _white(images))
+    if channels == 4:
+        return torch.cat([colours, (crops[:, 3:] / _white(images)).clamp_(0, 1)], dim=1)
+    return colours[:, :channels]
+
+
+def _coin(count: int, random: Generator) -> Tensor:
+    return torch.rand(count, generator=random) < 0.5
+
+
+def _white(images: Tensor) -> float:
+    return 1 if images.is_floating_point() else 255
+
+
 AUGMENTATIONS: dict[str, Callable[[Tensor, int, Generator], Tensor]] = {
     "none": none,
     "shift": shift,
+    "crop_flip": crop_flip,
+    "domainbed": domainbed,
 }

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.augment import AUGMENTATIONS, resize
+from dabench.datasets.augment import AUGMENTATIONS, as_float, resize
+from dabench.datasets.colour import LUMA
 from dabench.datasets.splits import Part
 from dabench.datasets.store import Manifest
 from dabench.seeds import derive_seed
 
 RESIDENT_BYTES = 2**29  # a larger part streams from the store, a batch at a time
-LUMA = (0.2989, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,15 @@ class Images:
 
     def take(self, positions: Tensor) -> Tensor:
         """Images in the view's channels, at their stored size."""
+        return as_float(self.stored(positions))
+
+    def stored(self, positions: Tensor) -> Tensor:
+        """The same, but still bytes where possible: those are quicker to crop."""
         if self._resident is None:
             pixels = self._load(self._rows[positions.numpy()])
         else:
             pixels = self._resident[positions.to(self.view.device, non_blocking=True)]
-        return _convert(pixels.permute(0, 3, 1, 2) / 255, self.view.channels)
+        return _convert(pixels.permute(0, 3, 1, 2), self.view.channels)
 
     def in_order(self, batch_size: int) -> Iterator[Tensor]:
         """Every image once, not augmented."""
@@ -79,7 +83,7 @@ class Batches:
 
     def images(self, positions: Tensor, step: int) -> Tensor:
         random = torch.Generator().manual_seed(derive_seed(self._seed, "augment", step))
-        return self._augment(self._images.take(positions), self._images.view.size, random)
+        return self._augment(self._images.stored(positions), self._images.view.size, random)
 
     def _shuffled(self, epoch: int) -> Tensor:
         if epoch != self._epoch:
@@ -92,6 +96,6 @@ def _convert(images: Tensor, channels: int) -> Tensor:
     if images.shape[1] == 1:
         return images.expand(-1, channels, -1, -1)
     if channels == 1:
-        red, green, blue = images[:, :3].split(1, dim=1)
+        red, green, blue = as_float(images[:, :3]).split(1, dim=1)
         return LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
     return images[:, :channels]

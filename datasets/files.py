@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 
 
+class NotAvailable(InputError):
+    """The files are not where the user pointed, or have no direct download."""
+
+
 class Files:
     """What a reader may read. An archive is unpacked into `scratch` when first searched."""
 
@@ -35,14 +39,15 @@ class Files:
             return path
         raise self.missing(" or ".join(patterns))
 
-    def search(self, *patterns: str) -> Iterator[Path]:
+    def search(self, *patterns: str, optional: bool = False) -> Iterator[Path]:
         """Files and folders whose path ends like a pattern (`a.mat`, `train/*.csv`), in any case.
 
         The shallowest come first, and `--from` itself counts. This walks the folders, so call it
-        for a folder or a list, not for each image.
+        for a folder or a list, not for each image. No unknown archive is unpacked for what is
+        `optional`.
         """
         endings = [pattern.lower().split("/") for pattern in patterns]
-        for root, archive in self._roots():
+        for root, archive in self._roots(optional):
             for path in _walk(root):
                 if any(_ends_like(path, ending) for ending in endings):
                     self.used.add(archive or Path(path))
@@ -52,18 +57,20 @@ class Files:
         """A domain named in `Domain.needs`."""
         return self.stores[name]
 
-    def missing(self, what: str) -> InputError:
-        return InputError(f"There is no {what} in {', '.join(map(str, self.sources))}.")
+    def missing(self, what: str) -> NotAvailable:
+        return NotAvailable(f"There is no {what} in {', '.join(map(str, self.sources))}.")
 
     __truediv__ = find
 
-    def _roots(self) -> Iterator[tuple[Path, Path | None]]:
+    def _roots(self, optional: bool) -> Iterator[tuple[Path, Path | None]]:
         """Other archives come last: a data folder may hold large ones of other datasets."""
         published = [path for path in self._archives if path.name in self.published]
         others = [path for path in self._archives if path.name not in self.published]
         yield from ((self._unpack(path), path) for path in published)
         yield from ((path, None) for path in self.sources if path not in self._archives)
-        yield from ((self._unpack(path), path) for path in others)
+        for path in others:
+            if path in self._unpacked or not optional:
+                yield self._unpack(path), path
 
     @cached_property
     def _archives(self) -> list[Path]:

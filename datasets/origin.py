@@ -16,25 +16,31 @@ def judge(manifest: Manifest, domain: Domain, files: Files, as_published: bool) 
         return replace(manifest, origin="stand_in")
     if manifest.fingerprint == domain.fingerprint:
         return replace(manifest, origin="official")
-    differences = [
-        f"{manifest.counts.get(split, 0):,} {split} images, where {count:,} were published"
-        for split, count in domain.counts.items()
-        if manifest.counts.get(split, 0) != count
+    unchecked = [f for f in domain.files if not (f.checksum and _was_used(f.checksum, files))]
+    differences = _count_differences(manifest, domain) if unchecked or not domain.files else []
+    differences += [
+        f"not read from a file with the checksum of {file.name}"
+        for file in unchecked
+        if file.checksum and not as_published
     ]
     differences += [
         f"built from a modified {name}"
         for name in domain.needs
         if files.prepared(name).manifest.origin != "official"
     ]
-    differences += [
-        f"not read from a file with the checksum of {file.name}"
-        for file in domain.files
-        if file.checksum and not as_published and not _was_used(file.checksum, files)
-    ]
     if manifest.skipped:
         differences.append(f"{manifest.skipped:,} unreadable images skipped")
-    origin = "modified" if differences else "official"
-    return replace(manifest, origin=origin, differences=differences)  # type: ignore[arg-type]
+    if differences:
+        return replace(manifest, origin="modified", differences=differences)
+    return replace(manifest, origin="official")
+
+
+def _count_differences(manifest: Manifest, domain: Domain) -> list[str]:
+    return [
+        f"{manifest.counts.get(split, 0):,} {split} images, where {count:,} were published"
+        for split, count in domain.counts.items()
+        if manifest.counts.get(split, 0) != count
+    ]
 
 
 def _was_used(checksum: str, files: Files) -> bool:

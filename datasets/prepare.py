@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dabench.datasets.archives import DAMAGE, is_archive
-from dabench.datasets.files import Files
+from dabench.datasets.files import Files, NotAvailable
 from dabench.datasets.origin import judge
 from dabench.datasets.registry import find_suite
 from dabench.datasets.staging import commit, scratch_folder, stage, unreadable_error
 from dabench.datasets.store import Manifest, Store, read_manifest, store_path
 from dabench.datasets.suite import Domain, Suite
+from dabench.datasets.user.definition import add_command
 from dabench.errors import InputError
 
 # What parsers raise on a file that is not in the publisher's format.
@@ -26,6 +27,8 @@ class Options:
 
 def prepare_command(suite: Suite, domain: str) -> str:
     """The command that gets this domain."""
+    if suite.added_from:
+        return add_command(suite.name, suite.added_from)
     if not suite.domain(domain).downloadable:
         return _from_command(suite, domain)
     return f"dabench data prepare {suite.name}/{domain}"
@@ -108,14 +111,13 @@ class _Preparation:
     def _download(self, domain: Domain) -> list[Path]:
         from dabench.datasets.download import download
 
-        problem = f"{self._suite.name}/{domain.name} has no direct download."
-        if domain.downloadable:
-            folder = self._data_dir / self._suite.name / "downloads"
-            try:
-                return [download(file, folder) for file in domain.files]
-            except InputError as error:
-                problem = str(error)
-        raise InputError(f"{problem}\n{_by_hand(self._suite, domain)}")
+        suite, by_hand = self._suite.name, _by_hand(self._suite, domain)
+        if not domain.downloadable:
+            raise NotAvailable(f"{suite}/{domain.name} has no direct download.\n{by_hand}")
+        try:
+            return [download(file, self._data_dir / suite / "downloads") for file in domain.files]
+        except InputError as error:
+            raise InputError(f"{error}\n{by_hand}") from error
 
 
 def _prepared(data_dir: Path, suite: Suite, name: str) -> Manifest | None:

@@ -6,11 +6,18 @@ from pathlib import Path
 
 from dabench.datasets import suites
 from dabench.datasets.suite import Suite, Task
+from dabench.datasets.user.definition import read_user_suites
 from dabench.errors import InputError
 from dabench.names import choose, normalize
 
 
 def list_suites(data_dir: Path) -> dict[str, Suite]:
+    """The built-in suites, then those that the user added to this data folder."""
+    built_in = built_in_suites()
+    return built_in | {s.name: s for s in read_user_suites(data_dir) if s.name not in built_in}
+
+
+def built_in_suites() -> dict[str, Suite]:
     modules = (
         importlib.import_module(f"{suites.__name__}.{module.name}")
         for module in pkgutil.iter_modules(suites.__path__)
@@ -30,6 +37,14 @@ def find_tasks(text: str, data_dir: Path) -> tuple[Suite, list[Task]]:
     return suite, [parse_task(suite, name) for name in ([task_name] if task_name else suite.tasks)]
 
 
+def find_domains(text: str, data_dir: Path) -> tuple[Suite, list[str]]:
+    """The domain `suite/domain`, or all the domains of a bare suite."""
+    suite_name, _, domain = text.partition("/")
+    suite = find_suite(suite_name, data_dir)
+    names = [domain.name for domain in suite.domains]
+    return suite, [choose(domain, names, f"{suite.name} domain")] if domain else names
+
+
 def parse_task(suite: Suite, text: str) -> Task:
     if text.count(":") != 1:
         raise InputError(
@@ -40,13 +55,18 @@ def parse_task(suite: Suite, text: str) -> Task:
     kind = f"{suite.name} domain"
     typed_sources, typed_target = text.split(":")
     target = choose(typed_target, domains, kind)
-    rest = sorted(set(domains) - {target})
+    rest = sorted(d.name for d in suite.domains if d.labelled and d.name != target)
     if normalize(typed_sources) == "rest":
         sources = rest
     else:
         sources = sorted({choose(name, domains, kind) for name in typed_sources.split("+")})
     if target in sources:
         raise InputError(f"In {suite.name}/{text}, the target '{target}' is also a source.")
+    if not sources or not set(sources) <= set(rest):
+        labelled = ", ".join(domain.name for domain in suite.domains if domain.labelled)
+        raise InputError(
+            f"In {suite.name}/{text}, a source has no labels. Domains with labels: {labelled}."
+        )
     # One name for one task, however it was spelled.
     name = f"{'+'.join(sources)}:{target}"
     if sources == rest and name not in suite.tasks and len(rest) > 1:

@@ -15,7 +15,7 @@ A domain's reader takes `Files` and yields an `Example` an image:
 - To build on a prepared domain, name it in `Domain.needs` and call `files.prepared(name)`.
 - Where the classes depend on the edition, give `Suite.read_classes` and label by name.
 - Data is `official` if it has `Domain.fingerprint` (`data list --json` prints a domain's), or else
-  if its counts are `Domain.counts`, its files have their checksums and what it needs is official.
+  if its files have their checksums (lacking those, `Domain.counts`) and what it needs is official.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -73,6 +73,7 @@ class Domain:
     encoding: Encoding = "raw"  # "jpeg" for a domain too large to keep decoded
     needs: tuple[str, ...] = ()  # domains to prepare first, such as "digits/mnist"
     fingerprint: str = ""  # of the publisher's data, however it was packed
+    labelled: bool = True  # a user's domain without training labels can only be a target
 
     @property
     def downloadable(self) -> bool:
@@ -136,6 +137,7 @@ class Suite:
     protocols: Mapping[str, Protocol] = field(default_factory=lambda: {"default": Protocol()})
     metrics: tuple[Metric, ...] = ("accuracy",)
     read_classes: Callable[[Files], Sequence[str]] | None = None  # overrides `classes`
+    added_from: str = ""  # the PATH of a user's own suite
 
     def domain(self, name: str) -> Domain:
         return next(domain for domain in self.domains if domain.name == name)

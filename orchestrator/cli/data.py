@@ -1,5 +1,156 @@
 """`dabench data …`"""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from dabench.errors import InputError
+from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
+from dabench.orchestrator.cli.output import err, print_json, print_table
+
+if TYPE_CHECKING:
+    from dabench.datasets.store import Manifest
+
 app = typer.Typer(help="Prepare and inspect datasets.", no_args_is_help=True)
+
+SuiteArgument = Annotated[str, typer.Argument(metavar="SUITE[/DOMAIN]")]
+SkipOption = Annotated[
+    bool, typer.Option("--skip-unreadable", help="Leave out images that cannot be read.")
+]
+
+
+@app.command("list")
+def list_(
+    suite: Annotated[str | None, typer.Argument(metavar="[SUITE]")] = None,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    as_json: JsonOption = False,
+) -> None:
+    """Show each domain's state, counts, licence and citation."""
+    from dabench.datasets.inventory import describe
+    from dabench.datasets.registry import find_suite, list_suites
+
+    suites = [find_suite(suite, data_dir)] if suite else list_suites(data_dir).values()
+    states = [describe(each, domain, data_dir) for each in suites for domain in each.domains]
+    if as_json:
+        print_json([asdict(state) for state in states])
+        return
+    rows = []
+    terms: dict[tuple[str, str, str], list[str]] = {}
+    for state in states:
+        counts = state.manifest.counts if state.manifest else state.published_counts
+        rows.append((f"{state.suite}/{state.domain}", state.state, *_facts(counts, state.manifest)))
+        if state.citation or state.licence:
+            terms.setdefault((state.suite, state.citation, state.licence), []).append(state.domain)
+    print_table(("domain", "state", *FACTS), rows)
+    for (name, citation, licence), domains in terms.items():
+        print(f"\n{name}: {', '.join(domains)}\n  Cite: {citation}\n  Licence: {licence}")
+
+
+@app.command()
+def prepare(
+    name: SuiteArgument,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", help="The publisher's archive, or a folder that holds the files."),
+    ] = None,
+    skip_unreadable: SkipOption = False,
+    as_published: Annotated[
+        bool,
+        typer.Option(
+            "--as-published",
+            help="Vouch that unpacked or repacked files are unchanged: only counts are checked.",
+        ),
+    ] = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Download a suite or a domain, or take the publisher's files from a path."""
+    from dabench.datasets.files import NotAvailable
+    from dabench.datasets.prepare import Options, prepare_each
+    from dabench.datasets.registry import find_domains
+
+    suite, domains = find_domains(name, data_dir)
+    options = Options(skip_unreadable, as_published)
+    outcomes = list(prepare_each(suite, domains, data_dir, source, options))
+    manifests = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
+    _report(manifests)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
+    message = "\n".join(dict.fromkeys(map(str, errors)))
+    # Few people hold, or want, every domain of a suite such as digits.
+    if manifests and errors and all(isinstance(error, NotAvailable) for error in errors):
+        _warn(f"{len(errors)} of {len(domains)} domains were not prepared.\n{message}")
+    elif errors:
+        raise InputError(message)
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="A folder of <domain>/<class>/<image>, a folder of list files, or a CSV file.",
+        ),
+    ],
+    skip_unreadable: SkipOption = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Make a suite of your own images, or take in their changes."""
+    from dabench.datasets.registry import find_suite
+    from dabench.datasets.user.add import add_suite
+
+    _report(add_suite(name, path, data_dir, _warn, skip_unreadable))
+    suite = find_suite(name, data_dir)
+    err.print(f"Next: dabench grid run -m source_only -m dann -d {suite.name}/{suite.tasks[0]}")
+
+
+@app.command()
+def show(
+    name: SuiteArgument,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="An image file; SUITE.png by default.")
+    ] = None,
+    augmented: Annotated[bool, typer.Option("--augmented", help="As in training.")] = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Write a contact sheet of the prepared domains, as the network will see them."""
+    from dabench.datasets.sheet import write_sheet
+
+    print(write_sheet(name, data_dir, output, augmented))
+
+
+FACTS = ("train", "test", "classes", "stored", "mean", "range")
+
+
+def _facts(counts: Mapping[str, int], manifest: "Manifest | None") -> list[str]:
+    """Pixel values are of 255."""
+    facts = [f"{counts[split]:,}" if split in counts else "" for split in ("train", "test")]
+    if manifest:
+        facts += [
+            str(len(manifest.classes)) if manifest.labelled else "no labels",
+            "×".join(map(str, manifest.shape)),
+            "" if manifest.pixel_mean is None else f"{manifest.pixel_mean:.0f}",
+            "–".join(map(str, manifest.pixel_range)),
+        ]
+    return facts
+
+
+def _report(manifests: Sequence["Manifest"]) -> None:
+    from dabench.datasets.store import class_warnings
+
+    if manifests:
+        rows = [(f"{m.suite}/{m.domain}", m.origin, *_facts(m.counts, m)) for m in manifests]
+        print_table(("domain", "state", *FACTS), rows)
+    for manifest in manifests:
+        if manifest.differences:
+            why = "; ".join(manifest.differences)
+            _warn(f"{manifest.suite}/{manifest.domain} is marked as modified: {why}.")
+    for warning in class_warnings(manifests):
+        _warn(warning)
+
+
+def _warn(message: str) -> None:
+    err.print(f"Warning: {message}")

@@ -1,0 +1,70 @@
+"""Colour jitter as one affine map of RGB an image, where torchvision makes four passes.
+
+Brightness, contrast, saturation and grey are such maps already, apart from clipping, which here
+happens once at the end. A hue shift becomes a rotation about the grey axis.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+LUMA = (0.2989, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """A row an image."""
+
+    amounts: Tensor  # the factors of brightness, contrast and saturation; hue, in turns
+    order: Tensor  # in which those four apply
+    grey: Tensor
+
+    @classmethod
+    def draw(cls, count: int, strength: float, grey: float, random: Generator) -> "Jitter":
+        changes = strength * (2 * torch.rand(count, 4, generator=random) - 1)
+        return cls(
+            changes + torch.tensor([1, 1, 1, 0]),
+            torch.rand(count, 4, generator=random).argsort(dim=1),
+            torch.rand(count, generator=random) < grey,
+        )
+
+
+def recolour(images: Tensor, jitter: Jitter, white: float) -> Tensor:
+    """From RGB in [0, white] to floats in [0, 1]."""
+    count, _, height, width = images.shape
+    maps = (_compose(jitter) / white).to(images.device, non_blocking=True)
+    pixels = images.permute(0, 2, 3, 1).reshape(count, -1, 3).float()
+    # Contrast needs the mean colour, which a sample of the pixels gives closely enough.
+    stride = 1 if height * width < 2**13 else 13
+    offsets = pixels[:, ::stride].mean(dim=1, keepdim=True) @ maps[:, :3, 3:].mT
+    result = (pixels @ maps[:, :3, :3].mT).view(count, height, -1)
+    result += offsets.repeat(1, 1, width)
+    return result.clamp_(0, 1).view(count, height, width, 3).permute(0, 3, 1, 2)
+
+
+def _compose(jitter: Jitter) -> Tensor:
+    """6 × 6 matrices that act on a pixel's colour followed by its image's mean colour."""
+    same, to_grey = torch.eye(3), torch.tensor(LUMA).expand(3, 3)
+    brightness, contrast, saturation, hue = jitter.amounts[:, :, None, None].unbind(dim=1)
+    along = torch.full((3, 3), 1 / 3)
+    around = (same.roll(1, dims=0) - same.roll(-1, dims=0)) / math.sqrt(3)
+    angle = 2 * math.pi * hue
+    steps = torch.stack([
+        _affine(brightness * same),
+        _affine(contrast * same, (1 - contrast) * to_grey),
+        _affine(saturation * same + (1 - saturation) * to_grey),
+        _affine(along + angle.cos() * (same - along) + angle.sin() * around),
+    ], dim=1)  # fmt: skip
+    composed = _affine(torch.where(jitter.grey[:, None, None], to_grey, same))
+    for chosen in jitter.order.flip(1).unbind(dim=1):
+        composed = composed @ steps[torch.arange(len(steps)), chosen]
+    return composed
+
+
+def _affine(of_pixel: Tensor, of_mean: Tensor | float = 0.0) -> Tensor:
+    matrices = torch.zeros(len(of_pixel), 6, 6)
+    matrices[:, :3, :3], matrices[:, :3, 3:] = of_pixel, of_mean
+    matrices[:, 3:, 3:] = of_pixel + of_mean
+    return matrices

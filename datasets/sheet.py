@@ -1,0 +1,68 @@
+"""A contact sheet: a column a domain, a row a class, as the network will see the images."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from dabench.datasets.augment import AUGMENTATIONS
+from dabench.datasets.batches import Images, View, common_channels
+from dabench.datasets.prepare import prepare_command
+from dabench.datasets.registry import find_domains
+from dabench.datasets.splits import Part
+from dabench.datasets.store import Store, read_manifest
+from dabench.datasets.suite import UNLABELLED, Recipe
+from dabench.errors import InputError
+
+TILE, GAP = 64, 12
+PER_CELL = 3
+LEFT, TOP = 150, 24
+
+
+def write_sheet(name: str, data_dir: Path, file: Path | None, augmented: bool) -> Path:
+    """Of `suite/domain`, or of the domains of a suite that are prepared."""
+    suite, domains = find_domains(name, data_dir)
+    manifests = list(filter(None, (read_manifest(data_dir, suite.name, d) for d in domains)))
+    if not manifests:
+        raise InputError(f"{name} is not prepared. Run: {prepare_command(suite, domains[0])}")
+    file = file or Path(f"{suite.name}.png")
+    sheet = contact_sheet([Store.open(data_dir, m) for m in manifests], suite.recipe, augmented)
+    try:
+        sheet.save(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot write {file}: {error}") from error
+    return file
+
+
+def contact_sheet(stores: Sequence[Store], recipe: Recipe, augmented: bool) -> Image.Image:
+    """Depth, where there is any, is left out."""
+    channels = min(common_channels(store.manifest for store in stores), 3)
+    view = View(recipe.image_size, channels, torch.device("cpu"))
+    augment = AUGMENTATIONS[recipe.augment if augmented else "none"]
+    random = torch.Generator().manual_seed(0)
+    names = dict(enumerate(stores[0].manifest.classes)) | {UNLABELLED: "(no label)"}
+    labels = [label for label in names if any(label in store.labels for store in stores)]
+
+    width, height = PER_CELL * TILE + GAP, TILE + 2
+    sheet = Image.new("RGB", (LEFT + width * len(stores), TOP + height * len(labels)), "gainsboro")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    for column, store in enumerate(stores):
+        draw.text((LEFT + column * width, 4), store.manifest.domain, "black", font)
+    for row, label in enumerate(labels):
+        top = TOP + row * height
+        draw.text((6, top + TILE // 2), names[label][:20], "black", font, anchor="lm")
+        for column, store in enumerate(stores):
+            if len(part := Part(store, np.flatnonzero(store.labels == label)[:PER_CELL])):
+                images = augment(
+                    Images(part, view).take(torch.arange(len(part))), view.size, random
+                )
+                sheet.paste(_strip(images), (LEFT + column * width, top))
+    return sheet
+
+
+def _strip(images: torch.Tensor) -> Image.Image:
+    pixels = (torch.cat(list(images), dim=2) * 255).round().byte().expand(3, -1, -1)
+    strip = Image.fromarray(pixels.permute(1, 2, 0).numpy())
+    return strip.resize((TILE * len(images), TILE), Image.Resampling.BOX)

@@ -1,0 +1,43 @@
+"""Office-Home: everyday objects as art, clip art, product shots and photos."""
+
+from functools import partial
+
+from dabench.datasets.class_folders import read_class_folders
+from dabench.datasets.suite import Domain, PublishedFile
+from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
+
+NAMES = """
+    Alarm_Clock Backpack Batteries Bed Bike Bottle Bucket Calculator Calendar Candles Chair
+    Clipboards Computer Couch Curtains Desk_Lamp Drill Eraser Exit_Sign Fan File_Cabinet Flipflops
+    Flowers Folder Fork Glasses Hammer Helmet Kettle Keyboard Knives Lamp_Shade Laptop Marker
+    Monitor Mop Mouse Mug Notebook Oven Pan Paper_Clip Pen Pencil Postit_Notes Printer Push_Pin
+    Radio Refrigerator Ruler Scissors Screwdriver Shelf Sink Sneakers Soda Speaker Spoon TV Table
+    Telephone ToothBrush Toys Trash_Can Webcam
+"""
+CLASSES = tuple(NAMES.split())
+COUNTS = {"art": 2427, "clipart": 4365, "product": 4439, "real_world": 4357}
+ARCHIVE = PublishedFile(
+    "OfficeHomeDataset_10072016.zip",
+    "md5:b1c14819770c4448fd5b6d931031c91c",
+    page="https://drive.google.com/file/d/1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC",
+)
+
+SUITE = domainbed_suite(
+    "office_home",
+    "Everyday objects as art, clip art, product shots and photos",
+    CLASSES,
+    (
+        Domain(
+            name,
+            partial(read_class_folders, domain=name, classes=CLASSES),
+            (ARCHIVE,),
+            {"train": count},
+            homepage="https://www.hemanthdv.org/officeHomeDataset.html",
+            licence="fair use, for non-commercial research and education",
+            citation="Venkateswara et al., Deep hashing network for unsupervised domain "
+            "adaptation, CVPR 2017",
+            size=SIZE,
+        )
+        for name, count in COUNTS.items()
+    ),
+)

@@ -1,0 +1,52 @@
+"""PACS: photos, paintings, cartoons and sketches of seven classes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dabench.datasets.class_folders import read_class_folders
+from dabench.datasets.files import Files
+from dabench.datasets.images import UnreadableImage, read_pixels
+from dabench.datasets.suite import Domain, Example, Job, PublishedFile
+from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
+
+CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
+COUNTS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
+ARCHIVE = PublishedFile(
+    "PACS.zip",
+    "md5:fd5db817f7cdafeef3bfd525aaf9b42e",
+    page="https://drive.google.com/file/d/1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd",
+)
+BROKEN_IN_SOME_COPIES = "dog/n02103406_4068-1.png"
+
+
+def read(files: Files, domain: str) -> Iterator[Example | Job]:
+    for example in read_class_folders(files, domain, CLASSES):
+        yield partial(_if_readable, example) if example.name == BROKEN_IN_SOME_COPIES else example
+
+
+def _if_readable(example: Example) -> Iterator[Example]:
+    assert isinstance(example.pixels, Path)
+    with suppress(UnreadableImage):
+        yield replace(example, pixels=read_pixels(example.pixels, SIZE))
+
+
+SUITE = domainbed_suite(
+    "pacs",
+    "Photos, paintings, cartoons and sketches",
+    CLASSES,
+    (
+        Domain(
+            name,
+            partial(read, domain=name),
+            (ARCHIVE,),
+            {"train": count},
+            licence="none stated; released for research",
+            citation="Li et al., Deeper, broader and artier domain generalization, ICCV 2017",
+            size=SIZE,
+        )
+        for name, count in COUNTS.items()
+    ),
+)

@@ -1,0 +1,59 @@
+"""VLCS: five classes that four photo collections share."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dabench.datasets.class_folders import read_class_folders
+from dabench.datasets.files import Files
+from dabench.datasets.images import UnreadableImage, read_pixels
+from dabench.datasets.suite import Domain, Example, Job, PublishedFile
+from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
+
+CLASSES = ("bird", "car", "chair", "dog", "person")
+COUNTS = {"caltech101": 1415, "labelme": 2656, "sun09": 3282, "voc2007": 3376}
+ARCHIVE = PublishedFile(
+    "VLCS.tar.gz",
+    "md5:8870171eba660927d9668f4e515928e4",
+    page="https://drive.google.com/file/d/1skwblH1_okBwxWxmRsp9_qi15hyPpxg8",
+)
+END_OF_JPEG = b"\xff\xd9"
+
+
+def read(files: Files, domain: str) -> Iterator[Job]:
+    for example in read_class_folders(files, domain, CLASSES):
+        yield partial(_even_if_cut_short, example)
+
+
+def _even_if_cut_short(example: Example) -> Iterator[Example]:
+    """Some of the published JPEGs end early. DomainBed trains on what there is of them."""
+    assert isinstance(example.pixels, Path)
+    try:
+        pixels = read_pixels(example.pixels, SIZE)
+    except UnreadableImage as error:
+        try:
+            pixels = read_pixels(io.BytesIO(example.pixels.read_bytes() + END_OF_JPEG), SIZE)
+        except (UnreadableImage, OSError):
+            raise error from None
+    yield replace(example, pixels=pixels)
+
+
+SUITE = domainbed_suite(
+    "vlcs",
+    "Photos from Caltech-101, LabelMe, SUN09 and PASCAL VOC 2007",
+    CLASSES,
+    (
+        Domain(
+            name,
+            partial(read, domain=name),
+            (ARCHIVE,),
+            {"train": count},
+            licence="that of each source collection; for research",
+            citation="Fang, Xu and Rockmore, Unbiased metric learning, ICCV 2013",
+            size=SIZE,
+        )
+        for name, count in COUNTS.items()
+    ),
+)

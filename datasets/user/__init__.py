@@ -1,0 +1,1 @@
+"""The user's own suites: `dabench data add`."""

@@ -1,0 +1,70 @@
+"""One class map for all the domains of a user's suite."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from dabench.datasets.user.entries import Entry
+from dabench.errors import InputError
+
+WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
+
+
+def map_classes(
+    domains: Mapping[str, Sequence[Entry]], order: Sequence[str], warn: Callable[[str], None]
+) -> tuple[list[str], dict[str, int]]:
+    """The classes, in `order` or else sorted, and the index of each label as it was typed."""
+    labels = {name: {e.label for e in entries if e.label} for name, entries in domains.items()}
+    labels = {name: typed for name, typed in labels.items() if typed}
+    meant = _merge_spellings(list(labels.values()), warn)
+    classes = list(dict.fromkeys(meant[label] for label in order or sorted(meant, key=_sort_key)))
+    _check_overlap({name: {meant[label] for label in typed} for name, typed in labels.items()})
+    indices = {name: index for index, name in enumerate(classes)}
+    return classes, {label: indices[name] for label, name in meant.items()}
+
+
+def _merge_spellings(domains: list[set[str]], warn: Callable[[str], None]) -> dict[str, str]:
+    """`Alarm Clock` in one domain is `alarm_clock` in another; `A` beside `a` in one is not."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for typed in domains:
+        for label in sorted(typed):
+            spellings[_key(label)].append(label)
+    meant = {}
+    for alike in spellings.values():
+        if any(len({_tidy(label) for label in typed.intersection(alike)}) > 1 for typed in domains):
+            warn(f"These count as different classes: {', '.join(sorted(set(alike)))}.")
+            meant |= {label: _tidy(label) for label in alike}
+        else:
+            meant |= dict.fromkeys(alike, _tidy(alike[0]))
+    return meant
+
+
+def _check_overlap(domains: dict[str, set[str]]) -> None:
+    if not domains:
+        raise InputError("No image has a label. At least one domain needs classes.")
+    if len(everything := set().union(*domains.values())) == 1:
+        raise InputError(f"There is only one class, '{everything.pop()}'. A suite needs two.")
+    for name, own in domains.items():
+        others = set().union(*(classes for other, classes in domains.items() if other != name))
+        if others and not own & others:
+            raise InputError(
+                f"The domain {name} has no class in common with the others: it has "
+                f"{', '.join(sorted(own)[:5])}, and they have {', '.join(sorted(others)[:5])}."
+            )
+
+
+def _tidy(label: str) -> str:
+    """Without what spreadsheets and file systems add: `3.0` is `3`."""
+    if number := WHOLE_NUMBER.fullmatch(label):
+        return str(int(number[1]))
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def _key(label: str) -> str:
+    return re.sub(r"(?<=\w)[ -](?=\w)", "_", _tidy(label).casefold())
+
+
+def _sort_key(label: str) -> tuple[float, str, str]:
+    key = _key(label)
+    return (int(key) if key.isdecimal() else float("inf"), key, label)

@@ -1,0 +1,97 @@
+"""The user's images as list files, with a line `path label` an image.
+
+`amazon.txt` lists a domain and `amazon_test.txt` its test split. Where a list's name gives no
+domain (`train.txt`, or a list that is given alone), each path's first folder does.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dabench.datasets.user.entries import SPLITS, Entry, plain_name
+from dabench.datasets.user.text import locate, names_an_image, read_text
+from dabench.errors import InputError
+
+LABELLED = re.compile(r"(.+?)[\s,;]+(-?\d+)(?:\.0+)?")
+NAMED = re.compile(r"(.+\.\w+[\"']?)[\s,;]+(.+)")
+
+
+def is_list(file: Path) -> bool:
+    lines = [text for _, text in _lines(file)] if file.suffix.lower() == ".txt" else []
+    return 2 * sum(_parse(text) is not None for text in lines) > len(lines)
+
+
+def read_lists(files: Sequence[Path]) -> tuple[list[Entry], list[str]]:
+    """The entries and, where folders give numbered classes their names, those names in order."""
+    lists = {file: list(_read_list(file, alone=len(files) == 1)) for file in files}
+    entries = [entry for listed in lists.values() for entry in listed]
+    if not all(entry.label is None or entry.label.isdecimal() for entry in entries):
+        return entries, []
+    folders = {file: _numbered_folders(listed) for file, listed in lists.items()}
+    as_typed = set().union(*folders.values())
+    from_zero = set().union(*map(_from_zero, folders.values()))
+    for pairs in (as_typed, from_zero):
+        if _one_to_one(pairs):
+            named = [replace(e, label=e.label and e.path.parent.name) for e in entries]
+            return named, [folder for _, folder in sorted(pairs)]
+    if all(map(_one_to_one, folders.values())):
+        _refuse_two_numbers(folders)
+    return entries, []
+
+
+def _read_list(file: Path, alone: bool) -> Iterator[Entry]:
+    words = [word for word in plain_name(file.stem).split("_") if word != "list"]
+    split = SPLITS[words.pop()] if words and words[-1] in SPLITS else "train"
+    domain = "" if alone else "_".join(words)
+    folders = (file.parent, file.parent.parent, file.with_suffix(""), file.parent / domain)
+    for index, (number, text) in enumerate(_lines(file)):
+        line = f"{file}, line {number}"
+        if (parsed := _parse(text)) is None:
+            if index == 0 and "." not in text:  # a header
+                continue
+            raise InputError(f"{line} is not an image's path and its label: {text[:200]}")
+        typed, label = parsed
+        first_folder = Path(typed.replace("\\", "/")).parts[0]
+        path = locate(typed, folders)
+        yield Entry(path, domain or first_folder, None if label == "-1" else label, split, line)
+
+
+def _lines(file: Path) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(read_text(file).splitlines(), start=1):
+        if (text := line.strip()) and not text.startswith("#"):
+            yield number, text
+
+
+def _parse(text: str) -> tuple[str, str | None] | None:
+    """The last field is the label, so a path may hold spaces."""
+    matches = (pattern.fullmatch(text) for pattern in (LABELLED, NAMED))
+    for path, label in [(text, None), *(match.groups() for match in matches if match)]:
+        if names_an_image(path := path.strip("\"'")):
+            return path, label
+    return None
+
+
+def _numbered_folders(entries: list[Entry]) -> set[tuple[int, str]]:
+    return {(int(entry.label), entry.path.parent.name) for entry in entries if entry.label}
+
+
+def _from_zero(pairs: set[tuple[int, str]]) -> set[tuple[int, str]]:
+    starts_at_one = bool(pairs) and min(pairs)[0] == 1
+    return {(number - starts_at_one, folder) for number, folder in pairs}
+
+
+def _one_to_one(pairs: set[tuple[int, str]]) -> bool:
+    return len(pairs) == len({n for n, _ in pairs}) == len({folder for _, folder in pairs})
+
+
+def _refuse_two_numbers(folders: dict[Path, set[tuple[int, str]]]) -> None:
+    seen: dict[str, tuple[int, Path]] = {}
+    for file, pairs in folders.items():
+        for number, folder in sorted(pairs):
+            other_number, other_file = seen.setdefault(folder, (number, file))
+            if other_number != number:
+                raise InputError(
+                    f"The images in '{folder}' have the label {other_number} in {other_file}, and "
+                    f"{number} in {file}. Number the classes alike in every list."
+                )
