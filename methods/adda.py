@@ -37,6 +37,7 @@ class ADDA(Method):
     """A target encoder that learns to imitate a frozen source encoder (Tzeng et al. 2017)"""
 
     name = "adda"
+    cost = 1.4
     source_validates = False
     settings: ADDASettings
 

@@ -82,6 +82,7 @@ class Method(nn.Module):
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when a change moves the method's numbers
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults by suite or task
+    cost: ClassVar[float] = 1  # a step's rough time against source-only's; long trials start first
     # False where source validation cannot see the adaptation, and so cannot rank configurations.
     source_validates: ClassVar[bool] = True
 

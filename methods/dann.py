@@ -30,6 +30,7 @@ class DANN(Method):
     """Domain-adversarial training by gradient reversal (Ganin et al. 2016)"""
 
     name = "dann"
+    cost = 2
     settings: DANNSettings
 
     def __init__(self, settings: DANNSettings, problem: Problem) -> None:

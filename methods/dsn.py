@@ -7,7 +7,7 @@ h_p = E_p(x) is kept orthogonal to it, and together they must rebuild the image:
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -38,6 +38,12 @@ class DSN(Method):
     """Shared and private codes that together rebuild the image (Bousmalis et al. 2016)"""
 
     name = "dsn"
+    cost = 5
+    # Beside a LeNet, the paper's private encoders and decoder would be most of the work.
+    presets: ClassVar = {
+        task: {"private_width": 8, "decoder_width": 8}
+        for task in ("quickstart", "digits/mnist:usps", "digits/usps:mnist")
+    }
     settings: DSNSettings
 
     def __init__(self, settings: DSNSettings, problem: Problem) -> None:

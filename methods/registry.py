@@ -1,32 +1,83 @@
-"""Methods by name. Every Method subclass in this folder that has a `name` is one."""
+"""Methods by name: every Method subclass with a `name`, in this folder or in a plugin."""
 
+import hashlib
 import importlib
 import pkgutil
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import get_type_hints
 
+from dabench.errors import InputError
 from dabench.methods.base import Method, Settings
 from dabench.names import choose
 
 ALIASES = {"erm": "source_only"}
 
 
-@cache
-def list_methods() -> dict[str, type[Method]]:
-    methods = {}
-    for found in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        for value in vars(importlib.import_module(f"dabench.methods.{found.name}")).values():
-            if isinstance(value, type) and issubclass(value, Method) and "name" in vars(value):
-                methods[value.name] = value
+@dataclass(frozen=True)
+class Plugin:
+    """A user's method file. It travels as its content, so workers need no copy of it."""
+
+    filename: str
+    source: bytes
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.source).hexdigest()
+
+    def methods(self) -> dict[str, type[Method]]:
+        return _load(self)
+
+
+def list_methods(plugins: Iterable[Plugin] = ()) -> dict[str, type[Method]]:
+    methods = dict(_built_in())
+    for plugin in plugins:
+        if taken := plugin.methods().keys() & {*methods, *ALIASES}:
+            raise InputError(f"{plugin.filename}: a method named '{min(taken)}' exists already.")
+        methods |= plugin.methods()
     return methods
 
 
-def find_method(typed: str) -> type[Method]:
-    name = choose(typed, [*list_methods(), *ALIASES], "method")
-    return list_methods()[ALIASES.get(name, name)]
+def find_method(typed: str, plugins: Iterable[Plugin] = ()) -> type[Method]:
+    methods = list_methods(plugins)
+    name = choose(typed, [*methods, *ALIASES], "method")
+    return methods[ALIASES.get(name, name)]
 
 
 @cache
 def settings_class(method: type[Method]) -> type[Settings]:
     return get_type_hints(method)["settings"]
+
+
+@cache
+def _built_in() -> dict[str, type[Method]]:
+    methods: dict[str, type[Method]] = {}
+    for found in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        methods |= _defined_in(importlib.import_module(f"dabench.methods.{found.name}"))
+    return methods
+
+
+@cache
+def _load(plugin: Plugin) -> dict[str, type[Method]]:
+    module = ModuleType(f"dabench_plugin_{plugin.sha256[:16]}")
+    sys.modules[module.__name__] = module  # dataclasses and type hints look their module up
+    try:
+        exec(compile(plugin.source, plugin.filename, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{plugin.filename} raised {type(error).__name__}: {error}") from error
+    if not (methods := _defined_in(module)):
+        raise InputError(f"{plugin.filename} defines no Method subclass with a `name`.")
+    return methods
+
+
+def _defined_in(module: ModuleType) -> dict[str, type[Method]]:
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    return {
+        kind.name: kind
+        for kind in classes
+        if issubclass(kind, Method) and kind.__module__ == module.__name__ and "name" in vars(kind)
+    }

@@ -1,6 +1,8 @@
 """Sets every process-wide switch that a trial's bits depend on, whatever ran before it."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ class Hardware:
 
     @contextmanager
     def configured(self, deterministic: bool) -> Iterator[None]:
+        _reuse_freed_memory()
         threads = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         # Adam's moments decay into denormals, which are slow. The switch is one thread's own.
@@ -44,3 +47,12 @@ class Hardware:
         if self.device == "cuda":
             return torch.cuda.get_device_name()
         return f"cpu ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc returns large blocks to the kernel, and each step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**30)

@@ -5,7 +5,7 @@ checkpoint needs no sampler, schedule or random state, and evaluating cannot dis
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from dabench.datasets.batches import View
 from dabench.methods import Method, Problem, find_method
-from dabench.methods.registry import settings_class
+from dabench.methods.registry import Plugin, settings_class
 from dabench.orchestrator.selection import best_evaluation
 from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
@@ -31,10 +31,10 @@ from dabench.seeds import derive_seed
 ONE_THREAD = Hardware()
 
 
-def train(spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD) -> "Training":
+def train(spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD, plugins: Iterable[Plugin] = ()) -> "Training":
     """Run a trial from its first step to its last."""
     with hardware.configured(spec.loop.deterministic):
-        training = Training(spec, data_dir, hardware)
+        training = Training(spec, data_dir, hardware, plugins=plugins)
         for _ in training.run():
             pass
     return training
@@ -49,6 +49,7 @@ class Training:
         data_dir: Path,
         hardware: Hardware,
         keep: Collection[str] = ("source_val", "last"),
+        plugins: Iterable[Plugin] = (),
     ) -> None:
         self.spec, self.hardware, self.keep = spec, hardware, keep
         self.parts = split(spec, data_dir)
@@ -57,7 +58,7 @@ class Training:
         self.feed, self.evaluator = Feed(spec, self.parts, view), Evaluator(self.parts, view)
 
         hardware.reseed(derive_seed(spec.seed, "initial weights"))
-        kind = find_method(spec.method)
+        kind = find_method(spec.method, plugins)
         self.method: Method = kind(pick(settings_class(kind), spec.hparams), problem)
         self.method.to(view.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.method.train()

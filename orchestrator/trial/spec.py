@@ -1,9 +1,10 @@
 """A trial's spec: everything that decides its numbers, and nothing else."""
 
+import base64
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
@@ -40,12 +41,14 @@ class TrialSpec:
     hparams: Mapping[str, Any]  # `weights` is "none" or a fingerprint, never a path
     seed: int
     engine_version: int = ENGINE_VERSION
+    plugin_sha256: str = ""  # of the file that holds a user's own method
 
     @cached_property
     def id(self) -> str:
         content = self.to_dict()
         del content["task"]["name"]  # `rest:sketch` and its sources spelled out are one task
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
+        return base64.b32encode(digest[:10]).decode().lower()  # hex can pass for a number
 
     @cached_property
     def loop(self) -> LoopSettings:
@@ -54,8 +57,8 @@ class TrialSpec:
     def to_dict(self) -> dict[str, Any]:
         return {
             **{field.name: getattr(self, field.name) for field in fields(self)},
-            "task": asdict(self.task),
-            "protocol": asdict(self.protocol),
+            "task": dict(vars(self.task)),
+            "protocol": dict(vars(self.protocol)),
         }
 
     @classmethod
@@ -66,7 +69,7 @@ class TrialSpec:
 
 def weights_path(fingerprint: str) -> str:
     """Where a backbone's pretrained weights lie in the data folder."""
-    return f".weights/{fingerprint}.safetensors"
+    return f"_weights/{fingerprint}/backbone.safetensors"
 
 
 def pick(settings: type[T], hparams: Mapping[str, Any]) -> T:

@@ -1,0 +1,37 @@
+"""Reads and checks values as users type them, in a grid file or a flag."""
+
+import reprlib
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from dabench.errors import InputError
+
+_adapter = cache(TypeAdapter)
+
+
+def parse_yaml(content: str | bytes, where: str) -> Any:
+    """YAML 1.2, in which `1e-3` is a number and a repeated key is an error."""
+    try:
+        return YAML(typ="safe", pure=True).load(content)
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{where}{line}: {error.problem}.") from error
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{where} is not YAML in UTF-8: {str(error).splitlines()[0]}") from error
+
+
+def check(kind: Any, value: Any, where: str) -> Any:
+    """The value as this type, or an error that says what was expected."""
+    try:
+        checked = _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].replace("Input should", "it should")
+    else:
+        if isinstance(checked, bool) or not isinstance(value, bool):
+            return checked
+        problem = "it should be a number"
+    raise InputError(f"{where} cannot be {reprlib.repr(value)}: {problem}.")

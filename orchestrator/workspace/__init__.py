@@ -1,0 +1,1 @@
+"""What dabench stores, in a folder or at an s3:// URI."""

@@ -1,0 +1,102 @@
+"""Pretrained weights, checked against their backbone and stored under their fingerprint."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save
+
+from dabench.errors import InputError
+from dabench.methods.networks.backbones import find_backbone
+from dabench.orchestrator.trial.spec import weights_path
+from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.orchestrator.workspace.storage import Folder
+
+FILE_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    backbone: str
+    name: str  # "none", "default", a Hugging Face model or a file
+
+    def __str__(self) -> str:
+        return f"{self.name} weights for {self.backbone}"
+
+    @property
+    def command(self) -> str:
+        return f"dabench weights {self.backbone} {shlex.quote(self.name)}"
+
+    def fingerprint(self, data: DataFolder) -> str | None:
+        """What names these weights in a trial's spec, or None if they have not been fetched."""
+        if self.name == "none":
+            return "none"
+        record = Folder(data.local).read(self._record_name())
+        return json.loads(record)["fingerprint"] if record else None
+
+    def fetch(self, data: DataFolder) -> str:
+        if known := self.fingerprint(data):
+            return known
+        content = save(self._fitted(self._load()))
+        fingerprint = hashlib.sha256(content).hexdigest()[:16]
+        with data.writing() as local:
+            Folder(local).write(weights_path(fingerprint), content)
+            Folder(local).write(self._record_name(), json.dumps({"fingerprint": fingerprint}).encode())
+        return fingerprint
+
+    @property
+    def _file(self) -> Path | None:
+        path = Path(self.name).expanduser()
+        if path.suffix not in FILE_SUFFIXES:
+            return None
+        if not path.is_file():
+            raise InputError(f"There is no weights file {self.name}.")
+        return path
+
+    def _record_name(self) -> str:
+        if self._file:
+            with self._file.open("rb") as file:
+                source = hashlib.file_digest(file, "sha256")
+        else:
+            source = hashlib.sha256(self.name.encode())
+        return f"_weights/{self.backbone}-{source.hexdigest()[:16]}.json"
+
+    def _load(self) -> Mapping[str, torch.Tensor]:
+        try:
+            if self.name == "default":
+                from torchvision.models import get_model_weights
+
+                published = get_model_weights(self.backbone)["IMAGENET1K_V1"]
+                return published.get_state_dict(check_hash=True)
+            from huggingface_hub import hf_hub_download
+
+            path = self._file or Path(hf_hub_download(self.name, "model.safetensors"))
+            if path.suffix == ".safetensors":
+                return load_file(path)
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
+        except Exception as error:  # each of these libraries has errors of its own
+            raise InputError(
+                f"Could not get the {self}: {str(error).strip().partition(chr(10))[0]}\n"
+                "Set `weights` to a Hugging Face model, a file, or `none` for a random start."
+            ) from error
+
+    def _fitted(self, found: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """The backbone's own tensors. Every one must be there; a classifier's are dropped."""
+        backbone = find_backbone(self.backbone)
+        if backbone.small:
+            raise InputError(f"{self.backbone} trains from scratch, so its `weights` are `none`.")
+        fitted = backbone.build(3, 224).state_dict()
+        for name, tensor in fitted.items():
+            if name.endswith("num_batches_tracked"):  # older files lack this counter
+                continue
+            if getattr(found.get(name), "shape", None) != tensor.shape:
+                raise InputError(f"The {self} do not fit it: they have no {name} of its shape.")
+            tensor.copy_(found[name])
+        # A deeper ResNet holds every tensor of a shallower one.
+        if extra := [n for n in found if n not in fitted and not n.startswith(("fc.", "classifier."))]:
+            raise InputError(f"The {self} do not fit it: it has no {extra[0]}.")
+        return dict(fitted)

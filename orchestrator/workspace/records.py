@@ -1,0 +1,88 @@
+"""The records in a workspace. Leaderboards and MLflow runs are made from these alone."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from dabench.orchestrator.trial.history import Evaluation
+
+Status = Literal["done", "diverged", "failed", "stopped", "running", "pending"]
+
+HEARTBEAT_SECONDS = 15  # a running trial writes its record at least this often
+SILENCE_SECONDS = 180  # and counts as stopped once it has not for this long
+ORIGINS = ("official", "modified", "stand_in", "user")
+
+
+@dataclass(frozen=True)
+class Result:
+    """How far a trial has come, and what it found."""
+
+    status: Status = "pending"
+    steps: int = 0
+    history: Sequence[Evaluation] = ()
+    error: str = ""
+    traceback: str = ""
+    train_seconds: float = 0.0
+    wall_seconds: float = 0.0
+    weights_sha256: str = ""
+    files: Mapping[str, str] = field(default_factory=dict)  # "predictions" and "weights-<step>"
+    provenance: Mapping[str, str] = field(default_factory=dict)
+    updated: float = field(default_factory=time.time)
+
+    @property
+    def final(self) -> bool:
+        return self.status in ("done", "diverged")
+
+    def to_json(self) -> bytes:
+        return json.dumps(self, default=vars).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        fields = json.loads(content)
+        if fields["status"] == "running" and time.time() - fields["updated"] > SILENCE_SECONDS:
+            fields["status"] = "stopped"
+        return cls(**fields | {"history": [Evaluation(**point) for point in fields["history"]]})
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trial's place in a grid."""
+
+    trial_id: str
+    suite: str
+    task: str
+    method: str
+    variant: str
+    seed: int
+    sample: int
+    hparams: Mapping[str, Any]
+    data: str  # one of ORIGINS
+    data_fingerprint: str
+    metrics: Sequence[str]
+    transductive: bool  # it adapts on the images that are scored
+    source_validates: bool
+
+
+@dataclass(frozen=True)
+class GridRecord:
+    name: str
+    selection: str
+    entries: Sequence[Entry]
+
+    @property
+    def trial_ids(self) -> list[str]:
+        return list(dict.fromkeys(entry.trial_id for entry in self.entries))
+
+    def to_json(self) -> bytes:
+        return json.dumps(self, default=vars).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        fields = json.loads(content)
+        return cls(**fields | {"entries": [Entry(**entry) for entry in fields["entries"]]})
+
+
+def least_official(origins: Iterable[str]) -> str:
+    return max(origins, key=ORIGINS.index)

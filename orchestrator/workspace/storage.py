@@ -1,0 +1,141 @@
+"""A local, shared or S3 folder in which a file is written whole or not at all."""
+
+import errno
+import hashlib
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from platformdirs import user_cache_path
+
+from dabench.errors import InputError
+
+
+class StorageError(InputError):
+    """A folder could not be read or written."""
+
+
+def cache_folder(kind: str, uri: str) -> Path:
+    """This machine's own folder for something that is kept elsewhere."""
+    root = Path(os.environ.get("DABENCH_CACHE") or user_cache_path("dabench"))
+    return root.absolute() / ".cache" / f"{kind}-{hashlib.sha256(uri.encode()).hexdigest()[:16]}"
+
+
+class Folder:
+    def __init__(self, location: str | Path) -> None:
+        import fsspec
+
+        location = str(location)
+        self.remote = "://" in location
+        self.uri = _checked(location) if self.remote else str(Path(location).expanduser().resolve())
+        try:
+            # Listings must not be cached: other machines write here too.
+            self._fs: Any = fsspec.filesystem(
+                "s3" if self.remote else "file", use_listings_cache=False
+            )
+        except ImportError as error:
+            raise InputError("S3 needs the `s3` extra. In a clone: pip install '.[s3]'") from error
+        self._root = self.uri.removeprefix("s3://")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self.uri,)  # credentials stay on the machine that has them
+
+    def read(self, name: str) -> bytes | None:
+        with self._explained(), suppress(FileNotFoundError):
+            if self.remote:
+                return self._fs.cat_file(self._path(name))
+            return Path(self._path(name)).read_bytes()
+        return None
+
+    def read_many(self, names: list[str]) -> Iterable[bytes | None]:
+        if not self.remote:
+            return map(self.read, names)
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(32) as threads:
+            return list(threads.map(self.read, names))
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._explained():
+            if self.remote:
+                self._fs.pipe_file(self._path(name), content)
+            else:
+                with self._staged(name, content) as staged:
+                    staged.replace(self._path(name))
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Write a file unless it exists. Of several writers, exactly one is told that it did."""
+        with self._explained(), suppress(FileExistsError):
+            if self.remote:
+                self._fs.pipe_file(self._path(name), content, mode="create")
+            else:
+                with self._staged(name, content) as staged:
+                    os.link(staged, self._path(name))
+            return True
+        return False
+
+    def exists(self, name: str) -> bool:
+        with self._explained():
+            return self._fs.exists(self._path(name))
+
+    def names(self, folder: str = "") -> list[str]:
+        with self._explained(), suppress(FileNotFoundError):
+            paths = self._fs.ls(self._path(folder), detail=False)
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        return []
+
+    def remove(self, name: str) -> None:
+        with self._explained(), suppress(FileNotFoundError):
+            self._fs.rm_file(self._path(name))
+
+    def download(self, name: str, destination: Path) -> None:
+        with self._explained():
+            self._fs.get_file(self._path(name), str(destination))
+
+    def upload(self, source: Path, name: str) -> None:
+        with self._explained():
+            self._fs.put_file(str(source), self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    @contextmanager
+    def _staged(self, name: str, content: bytes) -> Iterator[Path]:
+        staged = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}.part")
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with staged.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # botocore's errors share no base class with the system's
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise StorageError(
+                    f"The disk that holds {self.uri} is full. Free some space, "
+                    "or move the folder to a larger disk, and run the same command again."
+                ) from error
+            raise StorageError(f"Cannot use {self.uri}: {error}") from error
+
+
+def _checked(uri: str) -> str:
+    parts = urlsplit(uri)
+    if parts.scheme != "s3":
+        raise InputError(f"Give a folder or an s3:// URI, not a {parts.scheme}:// one.")
+    if "@" in uri or parts.query:
+        raise InputError(
+            "An s3:// URI is a bucket and a path. Keep credentials out of it: "
+            "give them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile or a role."
+        )
+    return uri.rstrip("/")

@@ -1,0 +1,118 @@
+"""The workspace: the one source of truth. `docs/workspace.md` has its layout."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from dabench.errors import InputError
+from dabench.names import choose
+from dabench.orchestrator.trial.spec import TrialSpec
+from dabench.orchestrator.workspace.records import GridRecord, Result
+from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder
+
+FORMAT = 1
+
+
+class Workspace:
+    """Opening one writes nothing."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.folder = Folder(location)
+        marker = self.folder.read("workspace.json")
+        if marker and (found := json.loads(marker)["format"]) > FORMAT:
+            raise InputError(
+                f"The workspace {self} has format {found}, and this dabench reads up to "
+                f"format {FORMAT}. Upgrade dabench."
+            )
+
+    def __str__(self) -> str:
+        return self.folder.uri
+
+    @property
+    def local(self) -> Path:
+        """Where what must be on this machine goes: the MLflow store and Ray's log."""
+        uri = self.folder.uri
+        return cache_folder("workspace", uri) if self.folder.remote else Path(uri)
+
+    def save_grid(self, grid: GridRecord) -> None:
+        self.folder.create("workspace.json", json.dumps({"format": FORMAT}).encode())
+        self.folder.write(f"grids/{grid.name}/grid.json", grid.to_json())
+        self.folder.write("last-grid.txt", grid.name.encode())
+
+    def grid(self, name: str | None = None) -> GridRecord:
+        """The grid of this name, or the one run last."""
+        last = self.folder.read("last-grid.txt")
+        if last is None:
+            raise InputError(f"No grid has run in {self}. Try: dabench grid run quickstart")
+        name, names = name or last.decode(), self.folder.names("grids")
+        name = name if name in names else choose(name, names, "grid")
+        return GridRecord.from_json(self._read(f"grids/{name}/grid.json"))
+
+    def find_trial(self, prefix: str) -> str:
+        matches = [name for name in self.folder.names("trials") if name.startswith(prefix.lower())]
+        if len(matches) != 1:
+            count = f"{len(matches)} trials have ids" if matches else "No trial has an id"
+            raise InputError(f"{count} starting with '{prefix}' in {self}.")
+        return matches[0]
+
+    def save_spec(self, spec: TrialSpec) -> None:
+        self.folder.create(f"trials/{spec.id}/spec.json", json.dumps(spec.to_dict(), indent=1).encode())
+
+    def spec(self, trial_id: str) -> TrialSpec:
+        return TrialSpec.from_dict(json.loads(self._read(f"trials/{trial_id}/spec.json")))
+
+    def result(self, trial_id: str) -> Result:
+        return self.results([trial_id])[trial_id]
+
+    def results(self, trial_ids: Iterable[str]) -> dict[str, Result]:
+        """Each trial's final result, else its latest attempt, else `pending`."""
+        results = dict.fromkeys(trial_ids, Result())
+        # A final result is written before its attempt is removed, so look for it again last.
+        for file in ("result.json", "attempt.json", "result.json"):
+            unknown = [trial_id for trial_id, result in results.items() if not result.final]
+            contents = self.folder.read_many([f"trials/{trial_id}/{file}" for trial_id in unknown])
+            for trial_id, content in zip(unknown, contents, strict=True):
+                if content is not None:
+                    results[trial_id] = self._parse(trial_id, file, content)
+        return results
+
+    def save_attempt(self, trial_id: str, attempt: Result) -> None:
+        self.folder.write(f"trials/{trial_id}/attempt.json", attempt.to_json())
+
+    def finish(self, trial_id: str, result: Result, files: Mapping[str, bytes]) -> None:
+        """Store a final result, unless another worker was first.
+
+        Files are named by their content and written before the result that lists them, so a
+        result is never seen without its files, or with those of a rival.
+        """
+        names = {}
+        for name, content in files.items():
+            stem, suffix = name.split(".")
+            names[stem] = f"{stem}.{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
+            self.folder.write(f"trials/{trial_id}/{names[stem]}", content)
+        self.folder.create(f"trials/{trial_id}/result.json", replace(result, files=names).to_json())
+        self.tidy(trial_id)
+
+    def tidy(self, trial_id: str) -> None:
+        """Remove what attempts left beside a final result: checkpoints, partial and losing files."""
+        result = self.result(trial_id)
+        if result.final:
+            wanted = {"spec.json", "result.json", *result.files.values()}
+            for name in set(self.folder.names(f"trials/{trial_id}")) - wanted:
+                if name.startswith((".", "attempt.", "checkpoint-", "weights-", "predictions.")):
+                    self.folder.remove(f"trials/{trial_id}/{name}")
+
+    def _read(self, name: str) -> bytes:
+        if (content := self.folder.read(name)) is None:
+            raise StorageError(f"{self}/{name} is missing.")
+        return content
+
+    def _parse(self, trial_id: str, file: str, content: bytes) -> Result:
+        try:
+            return Result.from_json(content)
+        except (ValueError, KeyError, TypeError) as error:
+            raise StorageError(
+                f"{self}/trials/{trial_id}/{file} is damaged. Delete it to run that trial again."
+            ) from error
