@@ -1,48 +1,207 @@
 """The digit benchmarks of DANN, ADDA and DSN."""
 
-import bz2
-import gzip
+import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from random import Random
 
-import numpy as np
-
+from dabench.datasets.files import Files
+from dabench.datasets.formats import digit_files
+from dabench.datasets.formats.parsing import read_list
+from dabench.datasets.images import list_images, read_pixels
 from dabench.datasets.suite import Domain, Example, Protocol, PublishedFile, Recipe, Split, Suite
+from dabench.datasets.synthetic.mnist import MNIST, blend
+from dabench.datasets.synthetic.numbers import draw_number
+
+SPLITS: tuple[Split, ...] = ("train", "test")
+FONT_NUMBERS: dict[Split, int] = {"train": 30_000, "test": 3_000}
+# torchvision keeps these beside MNIST, under the same file names.
+MNIST_LOOKALIKES = re.compile(r"fashion.?mnist|kmnist", re.IGNORECASE)
 
 
-def read_mnist(folder: Path) -> Iterator[Example]:
-    prefixes: dict[Split, str] = {"train": "train", "test": "t10k"}
-    for split, prefix in prefixes.items():
-        images = gzip.decompress((folder / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
-        labels = gzip.decompress((folder / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())
-        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28, 1)
-        for image, label in zip(pixels, labels[8:], strict=True):
-            yield Example(image, label, split)
+def read_mnist(files: Files) -> Iterator[Example]:
+    for split, prefix in zip(SPLITS, ("train", "t10k"), strict=True):
+        path = _mnist_file(files, f"{prefix}-images-idx3-ubyte", f"image_list/mnist_{split}.txt")
+        if path.suffix == ".txt":  # TLlib's layout
+            yield from read_list(path, path.parents[1], split)
+        else:
+            labels = _mnist_file(files, f"{prefix}-labels-idx1-ubyte")
+            yield from _examples(digit_files.load_idx(path, labels), split)
 
 
-def read_usps(folder: Path) -> Iterator[Example]:
-    names: dict[Split, str] = {"train": "usps.bz2", "test": "usps.t.bz2"}
-    for split, name in names.items():
-        for line in bz2.decompress((folder / name).read_bytes()).splitlines():
-            label, *pairs = line.split()
-            values = np.array([float(pair.split(b":")[1]) for pair in pairs])
-            pixels = np.round((values + 1) * 127.5).astype(np.uint8).reshape(16, 16, 1)
-            yield Example(pixels, int(label) - 1, split)
+def _mnist_file(files: Files, name: str, *others: str) -> Path:
+    unpacked = name.replace("-idx", "[-.]idx")  # some unpackers write a dot
+    for path in files.search(unpacked, f"{name}.gz", *others):
+        if path.is_file() and not any(map(MNIST_LOOKALIKES.fullmatch, path.parts[-3:-1])):
+            return path
+    raise files.missing(f"{name}.gz of MNIST")
 
+
+def read_usps(files: Files) -> Iterator[Example]:
+    for split, libsvm in zip(SPLITS, ("usps.bz2", "usps.t.bz2"), strict=True):
+        path = files.find(libsvm, f"zip.{split}.gz", f"zip.{split}", f"image_list/usps_{split}.txt")
+        if path.suffix == ".txt":  # TLlib's layout
+            yield from read_list(path, path.parents[1], split)
+        elif path.suffix == ".bz2":
+            yield from _examples(digit_files.load_libsvm_usps(path), split)
+        else:
+            yield from _examples(digit_files.load_table_usps(path), split)
+
+
+def read_mat(files: Files, prefix: str) -> Iterator[Example]:
+    for split in SPLITS:
+        yield from _examples(digit_files.load_mat(files.find(f"{prefix}{split}_32x32.mat")), split)
+
+
+def read_mnist_m(files: Files) -> Iterator[Example]:
+    for split in SPLITS:
+        path = files.find(f"mnist_m_{split}_labels.txt")
+        yield from read_list(path, path.parent / f"mnist_m_{split}", split)
+
+
+def read_mnist_bsds(files: Files) -> Iterator[Example]:
+    paths = list_images(files.find("images/train/*.jpg").parent)
+    return blend(files.prepared(MNIST), [read_pixels(path) for path in paths])
+
+
+def read_font_numbers(_: Files) -> Iterator[Example]:
+    random = Random(0)
+    for split, count in FONT_NUMBERS.items():
+        for index in range(count):
+            yield Example(draw_number(index % 10, random), index % 10, split, f"{split}/{index}")
+
+
+def _examples(digits: digit_files.Labelled, split: Split) -> Iterator[Example]:
+    for index, (image, label) in enumerate(zip(*digits, strict=True)):
+        yield Example(image, int(label), split, f"{split}/{index}")
+
+
+def _published(md5s: dict[str, str], *bases: str) -> tuple[PublishedFile, ...]:
+    return tuple(
+        PublishedFile(name, f"md5:{md5}", tuple(base + name for base in bases))
+        for name, md5 in md5s.items()
+    )
+
+
+BERKELEY = "http://www.eecs.berkeley.edu/Research/Projects/CS/vision/grouping"
+GANIN = "Ganin and Lempitsky, Unsupervised domain adaptation by backpropagation, ICML 2015"
+DOMAINS = (
+    Domain(
+        "mnist",
+        read_mnist,
+        _published(
+            {
+                "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+                "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+                "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+                "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+            },
+            "https://ossci-datasets.s3.amazonaws.com/mnist/",
+            "http://yann.lecun.com/exdb/mnist/",
+        ),
+        {"train": 60_000, "test": 10_000},
+        homepage="http://yann.lecun.com/exdb/mnist/",
+        licence="CC BY-SA 3.0",
+        citation="LeCun et al., Gradient-based learning applied to document recognition, 1998",
+        channels=1,
+        fingerprint="f56c5cbff9670b8b",
+    ),
+    Domain(
+        "usps",
+        read_usps,
+        _published(
+            {
+                "usps.bz2": "ec16c51db3855ca6c91edd34d0e9b197",
+                "usps.t.bz2": "8ea070ee2aca1ac39742fdd1ef5ed118",
+            },
+            "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/",
+        ),
+        {"train": 7_291, "test": 2_007},
+        homepage="https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass.html#usps",
+        licence="none known",
+        citation="Hull, A database for handwritten text recognition research, TPAMI 1994",
+        channels=1,
+    ),
+    Domain(
+        "svhn",
+        partial(read_mat, prefix=""),
+        _published(
+            {
+                "train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373",
+                "test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3",
+            },
+            "http://ufldl.stanford.edu/housenumbers/",
+        ),
+        {"train": 73_257, "test": 26_032},
+        homepage="http://ufldl.stanford.edu/housenumbers/",
+        licence="non-commercial use",
+        citation="Netzer et al., Reading digits in natural images with unsupervised feature "
+        "learning, NIPS Workshop 2011",
+    ),
+    Domain(
+        "mnist_m",
+        read_mnist_m,
+        (
+            PublishedFile(  # pytorch-adapt's copy: the authors' own has no direct link
+                "mnist_m.tar.gz",
+                "md5:859df31c91afe82e80e5012ba928f279",
+                ("https://cornell.box.com/shared/static/jado7quprg6hzzdubvwzh9umr75damwi",),
+            ),
+        ),
+        {"train": 59_001, "test": 9_001},
+        homepage="http://yaroslav.ganin.net",
+        licence="those of MNIST and BSDS500",
+        citation=GANIN,
+        size=32,
+    ),
+    Domain(
+        "syn_numbers",
+        partial(read_mat, prefix="synth_"),
+        (
+            PublishedFile(
+                "SynthDigits.zip",
+                page="https://drive.google.com/file/d/0B9Z4d7lAwbnTSVR1dEFSRUFxOUU",
+            ),
+        ),
+        {"train": 479_400, "test": 9_553},
+        homepage="http://yaroslav.ganin.net",
+        licence="none known",
+        citation=GANIN,
+    ),
+    Domain(
+        "mnist_bsds",
+        read_mnist_bsds,
+        (PublishedFile("BSR_bsds500.tgz", urls=(f"{BERKELEY}/BSR/BSR_bsds500.tgz",)),),
+        {"train": 60_000, "test": 10_000},
+        licence="MNIST's; the photos are for non-commercial research and education",
+        citation="Arbeláez et al., Contour detection and hierarchical image segmentation, 2011",
+        stand_in=True,
+        needs=(MNIST,),
+    ),
+    Domain("font_numbers", read_font_numbers, counts=FONT_NUMBERS, stand_in=True),
+)
+
+BLENDED = Recipe("dann_mnist", 32, steps=10_000, batch_size=32, lr=1e-3)
+PRINTED = Recipe("dann_svhn", 32, steps=10_000, batch_size=64, lr=3e-4)
 
 SUITE = Suite(
     "digits",
     "Handwritten and printed digits",
     classes=tuple("0123456789"),
-    domains=(
-        Domain("mnist", read_mnist, (PublishedFile("train-images-idx3-ubyte.gz"),)),
-        Domain("usps", read_usps, (PublishedFile("usps.bz2"),)),
-    ),
-    tasks=("mnist:usps", "usps:mnist"),
-    recipe=Recipe("lenet", 28, steps=2000, batch_size=64, lr=1e-3),
+    domains=DOMAINS,
+    tasks=("mnist:usps", "usps:mnist", "svhn:mnist", "mnist:mnist_m", "syn_numbers:svhn"),
+    recipe=Recipe("lenet", 28, steps=2000, batch_size=32, lr=1e-3),
+    refinements={
+        **dict.fromkeys(("mnist_m", "mnist_bsds"), BLENDED),
+        **dict.fromkeys(("svhn", "syn_numbers", "font_numbers"), PRINTED),
+    },
     protocols={
         "default": Protocol(),
         # Scores held-out target training images, so that tuning never sees the test split.
         "tuning": Protocol(scored="rest", adapted=0.8),
+        # ADDA scores what it adapted on: samples for MNIST and USPS, everything for SVHN to MNIST.
+        "adda": Protocol(scored="adapted", shares={"mnist": 2000 / 60_000, "usps": 1800 / 7291}),
+        "transductive": Protocol(scored="adapted"),
     },
 )

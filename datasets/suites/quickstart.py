@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from dabench.datasets.files import Files
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 
 SIZE = 16
-TEST_IMAGES = 300
+IMAGES, TEST_IMAGES = 1797, 300
 
 
-def read(_folder: Path, half: int, degrees: float, scale: float) -> Iterator[Example]:
+def read(_: Files, half: int, degrees: float, scale: float) -> Iterator[Example]:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -40,6 +40,7 @@ def _domain(name: str, half: int, degrees: float, scale: float) -> Domain:
     return Domain(
         name,
         partial(read, half=half, degrees=degrees, scale=scale),
+        counts={"train": len(range(half, IMAGES, 2)) - TEST_IMAGES, "test": TEST_IMAGES},
         licence="CC BY 4.0",
         citation="Alpaydin and Kaynak, Optical Recognition of Handwritten Digits, UCI, 1998",
         stand_in=True,

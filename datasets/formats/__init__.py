@@ -1,0 +1,1 @@
+"""Publishers' file formats that are too long to read in a suite's own file."""

@@ -1,0 +1,47 @@
+"""DomainBed's Colored MNIST: colour foretells a noisy label, and in one domain it misleads."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from dabench.datasets.files import Files
+from dabench.datasets.suite import Domain, Example, Recipe, Suite
+from dabench.datasets.suites._domainbed import PROTOCOLS
+from dabench.datasets.synthetic.mnist import MNIST, deal, dealt_count
+from dabench.seeds import derive_seed
+
+LABEL_NOISE = 0.25
+COLOUR_NOISE = {"plus90": 0.1, "plus80": 0.2, "minus90": 0.9}
+
+
+def read(files: Files, hand: int, colour_noise: float) -> Iterator[Example]:
+    images, digits = deal(files.prepared(MNIST), hand, len(COLOUR_NOISE))
+    random = np.random.RandomState(derive_seed(hand, "colored_mnist"))
+    labels = (digits < 5) ^ (random.random_sample(len(digits)) < LABEL_NOISE)
+    green = labels ^ (random.random_sample(len(digits)) < colour_noise)
+    for image, label, is_green in zip(images, labels, green, strict=True):
+        pixels = np.zeros((*image.shape, 3), np.uint8)
+        pixels[..., 1 if is_green else 0] = image
+        yield Example(pixels, int(label))
+
+
+SUITE = Suite(
+    "colored_mnist",
+    "MNIST in red and green, where colour is a false cue",
+    classes=("five_to_nine", "zero_to_four"),
+    domains=tuple(
+        Domain(
+            name,
+            partial(read, hand=hand, colour_noise=noise),
+            counts={"train": dealt_count(hand, len(COLOUR_NOISE))},
+            licence="CC BY-SA 3.0",
+            citation="Arjovsky et al., Invariant risk minimization, 2019",
+            needs=(MNIST,),
+        )
+        for hand, (name, noise) in enumerate(COLOUR_NOISE.items())
+    ),
+    tasks=tuple(f"rest:{name}" for name in COLOUR_NOISE),
+    recipe=Recipe("lenet", 28, steps=5000, batch_size=64, lr=1e-3),
+    protocols=PROTOCOLS,
+)

@@ -1,0 +1,162 @@
+"""Synthetic traffic signs against photographed ones, as in DANN and DSN."""
+
+import csv
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from dabench.datasets.files import Files, subfolders
+from dabench.datasets.formats.parsing import open_raw, parsing, read_lines, read_list
+from dabench.datasets.images import list_images, open_image
+from dabench.datasets.suite import Domain, Example, Job, Protocol, PublishedFile, Recipe, Suite
+from dabench.datasets.synthetic.signs import draw_sign, fit_pictogram
+
+SIZE = 40
+GTSRB_IMAGES = 39_209
+TEMPLATE_IMAGES = 43 * 400
+CLASSES = (  # in the order of GTSRB's class numbers
+    *("limit_20", "limit_30", "limit_50", "limit_60", "limit_70", "limit_80", "end_of_limit_80"),
+    *("limit_100", "limit_120", "no_overtaking", "no_overtaking_trucks", "priority_at_crossing"),
+    *("priority_road", "give_way", "stop", "no_vehicles", "no_trucks", "no_entry", "danger"),
+    *("bend_left", "bend_right", "double_bend", "uneven_road", "slippery_road", "road_narrows"),
+    *("roadworks", "traffic_lights", "pedestrians", "children", "cyclists", "ice", "animals"),
+    *("end_of_restrictions", "turn_right", "turn_left", "ahead_only", "ahead_or_right"),
+    *("ahead_or_left", "keep_right", "keep_left", "roundabout", "end_of_no_overtaking"),
+    "end_of_no_overtaking_trucks",
+)
+
+
+def read_syn_signs(files: Files) -> Iterator[Example]:
+    path = files.find("train_labelling.txt")
+    return read_list(path, path.parent, "train")
+
+
+def read_gtsrb(files: Files) -> Iterator[Job]:
+    # torchvision's smaller edition counts only where the whole set is absent.
+    whole = next(files.search("Final_Training/Images/000??", optional=True), None)
+    first = whole or files.find("000??/GT-000??.csv").parent
+    for folder in subfolders(first.parent):
+        if folder.name.isdecimal():
+            yield from _annotated(folder / f"GT-{folder.name}.csv", folder)
+
+
+def read_gtsrb_test(files: Files) -> Iterator[Job]:
+    return _annotated(files.find("GT-final_test.csv"), files.find("Final_Test/Images"))
+
+
+def _annotated(table: Path, folder: Path) -> Iterator[Job]:
+    # A spreadsheet may have saved it with commas. No field holds one.
+    rows = csv.DictReader((line.replace(",", ";") for line in read_lines(table)), delimiter=";")
+    for row in rows:
+        with parsing(f"{table}, line {rows.line_num}", "a file name, a region and a ClassId"):
+            left, top, right, bottom = (int(row[f"Roi.{key}"]) for key in ("X1", "Y1", "X2", "Y2"))
+            if right <= left or bottom <= top:
+                raise ValueError("the region is empty")
+            path, label = folder / row["Filename"], int(row["ClassId"])
+        yield partial(_sign, path, (left, top, right, bottom), label)
+
+
+def _sign(path: Path, region: tuple[int, int, int, int], label: int) -> Iterator[Example]:
+    """Without its border, since the synthetic signs fill their images."""
+    name = f"{path.parent.name}/{path.name}"
+    track = name.partition("_")[0]  # numbered within each folder; a test image stands alone
+    yield Example(np.asarray(open_image(path).crop(region)), label, name=name, group=track)
+
+
+def read_template_signs(files: Files) -> Iterator[Example]:
+    pictograms = [fit_pictogram(open_raw(path)) for path in _pictogram_paths(files)]
+    random = Random(0)
+    for index in range(TEMPLATE_IMAGES):
+        label = index % len(CLASSES)
+        yield Example(draw_sign(pictograms[label], random), label, name=str(index))
+
+
+def _pictogram_paths(files: Files) -> list[Path]:
+    for last in files.search("42.*", "042.*", "00042.*"):
+        paths = {int(p.stem): p for p in list_images(last.parent) if p.stem.isdecimal()}
+        if sorted(paths) == list(range(len(CLASSES))):
+            return [paths[label] for label in sorted(paths)]
+    raise files.missing("folder of exactly 43 pictograms, named 0.png to 42.png by GTSRB class,")
+
+
+def _gtsrb(
+    name: str, read: Callable[[Files], Iterator[Job]], count: int, md5s: dict[str, str]
+) -> Domain:
+    base = "https://sid.erda.dk/public/archives/daaeac0d7ce1152aea9b61d9f1e19370/"
+    return Domain(
+        name,
+        read,
+        tuple(PublishedFile(file, f"md5:{md5}", (base + file,)) for file, md5 in md5s.items()),
+        {"train": count},
+        homepage="https://benchmark.ini.rub.de",
+        licence="free to use with a citation",
+        citation="Stallkamp et al., Man vs. computer: benchmarking machine learning algorithms "
+        "for traffic sign recognition, Neural Networks 2012",
+        size=SIZE,
+    )
+
+
+DOMAINS = (
+    Domain(
+        "syn_signs",
+        read_syn_signs,
+        (
+            PublishedFile(  # a third party's copy: the authors' page is gone
+                "synthetic_data.zip",
+                page="https://drive.google.com/file/d/1wgLzFwrUOz0dLjuCWZ0ylDWQR0xTdJ9X",
+            ),
+        ),
+        {"train": 100_000},
+        licence="none known",
+        citation="Moiseev et al., Evaluation of traffic sign recognition methods trained on "
+        "synthetically generated data, ACIVS 2013",
+        size=SIZE,
+    ),
+    _gtsrb(
+        "gtsrb",
+        read_gtsrb,
+        GTSRB_IMAGES,
+        {"GTSRB_Final_Training_Images.zip": "f33fd80ac59bff73c82d25ab499e03a3"},
+    ),
+    # Neither paper uses the official test images, so they make a task to tune on.
+    _gtsrb(
+        "gtsrb_test",
+        read_gtsrb_test,
+        12_630,
+        {
+            "GTSRB_Final_Test_Images.zip": "c7e4e6327067d32654124b0fe9e82185",
+            "GTSRB_Final_Test_GT.zip": "fe31e9c9270bbcd7b84b7f21a9d9d9e5",
+        },
+    ),
+    Domain(
+        "template_signs",
+        read_template_signs,
+        (
+            PublishedFile(
+                "Meta/0.png to Meta/42.png",
+                page="https://www.kaggle.com/datasets/meowmeowmeowmeowmeow/gtsrb-german-traffic-sign",
+            ),
+        ),
+        {"train": TEMPLATE_IMAGES},
+        licence="that of the pictograms",
+        stand_in=True,
+    ),
+)
+
+SUITE = Suite(
+    "signs",
+    "German traffic signs, drawn and photographed",
+    CLASSES,
+    DOMAINS,
+    tasks=("syn_signs:gtsrb",),
+    recipe=Recipe("dann_gtsrb", SIZE, steps=10_000, batch_size=64, lr=3e-4),
+    protocols={
+        "default": Protocol(scored="rest", adapted=0.8),
+        # The papers split at random, which puts frames of one physical sign on both sides.
+        "dann": Protocol(scored="rest", adapted=31_367 / GTSRB_IMAGES, by_group=False),
+        "dsn": Protocol(scored="rest", adapted=1_280 / GTSRB_IMAGES, by_group=False),
+    },
+)
