@@ -16,6 +16,10 @@ BLOCK = 4096  # what even an empty file costs
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
+class DamagedArchive(InputError):
+    """The file is not a whole archive."""
+
+
 def is_archive(path: str) -> bool:
     return path.lower().endswith(SUFFIXES) and Path(path).is_file()
 
@@ -49,9 +53,13 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             with tarfile.open(archive) as tar:
                 tar.extractall(folder, filter=admit_member)
+    except tarfile.FilterError as error:
+        raise InputError(f"{archive} is refused: {error}.") from error
     except (*DAMAGE, RuntimeError) as error:  # RuntimeError: a zip with a password
-        cause = str(error).splitlines()[0].rstrip(":")
-        raise InputError(
+        if getattr(error, "errno", None):  # the system's fault, such as a full disk
+            raise InputError(f"Cannot unpack {archive}: {error}.") from error
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise DamagedArchive(
             f"Cannot unpack {archive}: {cause}. It may be cut short, or a web page saved in its "
             "place."
         ) from error

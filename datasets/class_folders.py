@@ -14,17 +14,18 @@ def read_class_folders(files: Files, domain: str, classes: Sequence[str]) -> Ite
 
 def find_domain_folder(files: Files, domain: str, classes: Sequence[str]) -> Path:
     """Known by its classes too: PACS and DomainNet both have a `sketch`."""
-    for match in files.search(domain.replace("_", "[ _]")):
-        for folder in (match, match / "images"):
-            names = [path.name for path in subfolders(folder)] if folder.is_dir() else []
-            if _mostly_classes(names, classes):
-                return folder
+    pattern = domain.replace("_", "[ _]")
+    for folder in files.search(pattern, f"{pattern}/images"):
+        if folder.is_dir() and _holds(folder, classes):
+            return folder
     raise files.missing(f"folder '{domain}' with class folders such as '{classes[0]}'")
 
 
-def _mostly_classes(names: Sequence[str], classes: Sequence[str]) -> bool:
-    known = set(map(_plain, classes))
-    return 2 * sum(_plain(name) in known for name in names) > len(names)
+def _holds(folder: Path, classes: Sequence[str]) -> bool:
+    """Some of the classes and nothing else, or most of them and little else."""
+    names = {_plain(child.name) for child in subfolders(folder) if any(list_images(child))}
+    known = len(names.intersection(map(_plain, classes)))
+    return 0 < known == len(names) or 2 * known > max(len(names), len(classes))
 
 
 def examples_in(folder: Path, classes: Sequence[str]) -> Iterator[Example]:

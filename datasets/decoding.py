@@ -1,5 +1,6 @@
 """From what a reader yields to the bytes that are stored, on all cores with bounded memory."""
 
+import hashlib
 import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +26,10 @@ class Decoded:
     example: Example
     shape: tuple[int, ...]
     content: bytes
-    histogram: np.ndarray  # of the 256 values
+    digest: str
+    darkest: int
+    mean: float
+    brightest: int
 
 
 def decode_all(
@@ -68,8 +72,9 @@ def _decode(example: Example, domain: Domain) -> Decoded:
         pixels = np.atleast_3d(example.pixels.astype(np.uint8, casting="safe", copy=False))
         pixels = resize_pixels(pixels, domain.size) if domain.size else pixels
     content = _jpeg(pixels) if domain.encoding == "jpeg" else pixels.tobytes()
-    histogram = np.bincount(pixels.ravel(), minlength=256)
-    return Decoded(example, pixels.shape, content, histogram)
+    digest = hashlib.sha256(content).hexdigest()[:32]
+    levels = int(pixels.min()), int(pixels.sum()) / pixels.size, int(pixels.max())
+    return Decoded(example, pixels.shape, content, digest, *levels)
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:

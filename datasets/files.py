@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from dabench.datasets.store import Store
 
 # Left by operating systems and tools, as is any name that starts with a dot.
-CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+CLUTTER = {
+    *("__macosx", "__pycache__", "@eadir", "lost+found"),
+    *("$recycle.bin", "system volume information"),
+}
 
 
 class NotAvailable(InputError):

@@ -1,5 +1,6 @@
 """From an image file to the picture that a viewer shows."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from dabench.datasets.files import files_under
+from dabench.datasets.pixel_budget import PixelBudget
 from dabench.errors import InputError
 
 # HEIC is listed so that a phone's photos are named as unreadable, not passed over in silence.
@@ -25,7 +27,12 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-LARGE_PHOTO = 2048  # JPEG decoding may halve a photo while its sides stay above this
+DRAFT_SIDE = 512  # a JPEG that will be resized is decoded smaller, down to about this
+BUDGET = PixelBudget(64 * 10**6)
+
+# The budget bounds an image's size, and broken EXIF spoils no pixel.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 class UnreadableImage(InputError):
@@ -37,13 +44,18 @@ def list_images(folder: Path) -> Iterator[Path]:
     return files_under(folder, SUFFIXES)
 
 
-def open_image(file: Path | IO[bytes]) -> Image.Image:
-    """The picture in 8-bit RGB: upright, and on white where it is transparent."""
+def open_image(file: Path | IO[bytes], size: int | None = None) -> Image.Image:
+    """The picture in 8-bit RGB: upright, on white where it is transparent, square if asked."""
     try:
         with Image.open(file) as image:
-            image.draft(None, (LARGE_PHOTO, LARGE_PHOTO))
-            image.load()
-            return _upright(image, _rgb(image))
+            if size:
+                image.draft(None, (max(2 * size, DRAFT_SIDE),) * 2)
+            with BUDGET.holding(image.width * image.height):
+                image.load()
+                picture = _rgb(image)
+                if size:
+                    picture = picture.resize((size, size), Image.Resampling.BILINEAR)
+                return _upright(image, picture)
     except Image.UnidentifiedImageError as error:
         raise UnreadableImage(f"{file}: empty, or not in a known image format") from error
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
@@ -52,9 +64,7 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
 
 def read_pixels(file: Path | IO[bytes], size: int | None = None, channels: int = 3) -> np.ndarray:
     """The picture as uint8, height × width × channels (1 or 3), resized to a square if asked."""
-    image = open_image(file)
-    if size is not None:
-        image = image.resize((size, size), Image.Resampling.BILINEAR)
+    image = open_image(file, size)
     return np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image))
 
 
@@ -70,8 +80,9 @@ def _rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":  # Pillow would clip these at 255
         image = Image.fromarray(_eight_bit(np.nan_to_num(np.asarray(image))))
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        overlay, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        image.paste(overlay, mask=overlay)
+        return image
     return image.convert("RGB")
 
 
@@ -82,8 +93,10 @@ def _eight_bit(values: np.ndarray) -> np.ndarray:
         least, most = float(values.min()), float(values.max())
         usual = ((0, 1), (-1, 1), (0, 255), (0, 65535), (least, max(most, least + 1)))
         low, high = next((a, b) for a, b in usual if a <= least and most <= b)
-    scaled = (values.astype(np.float32) - low) * (255 / (high - low))
-    return np.round(scaled.clip(0, 255)).astype(np.uint8)
+    scaled = values.astype(np.float32)
+    scaled -= low
+    scaled *= 255 / (high - low)
+    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
 
 
 def _upright(original: Image.Image, picture: Image.Image) -> Image.Image:

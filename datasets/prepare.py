@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabench.datasets.archives import DAMAGE, is_archive
+from dabench.datasets.archives import DAMAGE, DamagedArchive, is_archive
 from dabench.datasets.files import Files, NotAvailable
 from dabench.datasets.origin import judge
 from dabench.datasets.registry import find_suite
 from dabench.datasets.staging import commit, scratch_folder, stage, unreadable_error
 from dabench.datasets.store import Manifest, Store, read_manifest, store_path
-from dabench.datasets.suite import Domain, Suite
+from dabench.datasets.suite import Domain, PublishedFile, Suite
 from dabench.datasets.user.definition import add_command
 from dabench.errors import InputError
 
 # What parsers raise on a file that is not in the publisher's format.
 MALFORMED = (*DAMAGE, ValueError, LookupError, struct.error)
+DOWNLOADS = ".downloads"  # hidden, so that it is not published with a remote data folder
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def prepare_command(suite: Suite, domain: str) -> str:
     if suite.added_from:
         return add_command(suite.name, suite.added_from)
     if not suite.domain(domain).downloadable:
-        return _from_command(suite, domain)
+        return _from_command(suite, suite.domain(domain))
     return f"dabench data prepare {suite.name}/{domain}"
 
 
@@ -69,6 +70,7 @@ class _Preparation:
         self._suite, self._data_dir, self._scratch = suite, data_dir, scratch
         self._sources, self._options = sources, options
         self._files: dict[tuple[Path, ...], Files] = {}
+        self._failed: dict[tuple[PublishedFile, ...], InputError] = {}  # domains may share files
 
     def get(self, domain: Domain, again: bool) -> Manifest:
         if not again and (manifest := _prepared(self._data_dir, self._suite, domain.name)):
@@ -80,7 +82,14 @@ class _Preparation:
         files.published, files.stores = [file.name for file in domain.files], stores
         files.used.clear()
         staged = self._scratch / f"staged-{domain.name}"
-        manifest = self._stage(staged, domain, files)
+        try:
+            manifest = self._stage(staged, domain, files)
+        except DamagedArchive as error:
+            if again:
+                raise
+            for path in sources:  # or the next try would meet the same file
+                path.unlink(missing_ok=True)
+            raise InputError(f"{error}\n{_by_hand(self._suite, domain)}") from error
         manifest = judge(manifest, domain, files, self._options.as_published)
         commit(staged, manifest, self._data_dir)
         return manifest
@@ -111,13 +120,16 @@ class _Preparation:
     def _download(self, domain: Domain) -> list[Path]:
         from dabench.datasets.download import download
 
-        suite, by_hand = self._suite.name, _by_hand(self._suite, domain)
+        suite, by_hand = self._suite, _by_hand(self._suite, domain)
         if not domain.downloadable:
-            raise NotAvailable(f"{suite}/{domain.name} has no direct download.\n{by_hand}")
+            raise NotAvailable(f"{_name(suite, domain)} has no direct download.\n{by_hand}")
+        if domain.files in self._failed:
+            raise self._failed[domain.files]
         try:
-            return [download(file, self._data_dir / suite / "downloads") for file in domain.files]
+            return [download(f, self._data_dir / suite.name / DOWNLOADS) for f in domain.files]
         except InputError as error:
-            raise InputError(f"{error}\n{by_hand}") from error
+            self._failed[domain.files] = InputError(f"{error}\n{by_hand}")
+            raise self._failed[domain.files] from error
 
 
 def _prepared(data_dir: Path, suite: Suite, name: str) -> Manifest | None:
@@ -132,6 +144,8 @@ def _search_root(source: Path) -> Path:
     source = source.expanduser().resolve()
     if not source.exists():
         raise InputError(f"{source} does not exist.")
+    if source.suffix.lower() in (".rar", ".7z"):
+        raise InputError(f"{source} is not a zip or tar archive. Unpack it and give the folder.")
     return source if source.is_dir() or is_archive(str(source)) else source.parent
 
 
@@ -141,8 +155,16 @@ def _by_hand(suite: Suite, domain: Domain) -> str:
         place = file.page or next(iter(file.urls), domain.homepage)
         checksum = file.checksum or "no known checksum"
         lines.append(f"  {file.name} ({checksum})" + (f" from {place}" if place else ""))
-    return "\n".join([*lines, f"Then run: {_from_command(suite, domain.name)}"])
+    if domain.homepage:
+        lines.append(f"The publisher's page is {domain.homepage}")
+    return "\n".join([*lines, f"Then run: {_from_command(suite, domain)}"])
 
 
-def _from_command(suite: Suite, domain: str) -> str:
-    return f"dabench data prepare {suite.name}/{domain} --from PATH"
+def _from_command(suite: Suite, domain: Domain) -> str:
+    return f"dabench data prepare {_name(suite, domain)} --from PATH"
+
+
+def _name(suite: Suite, domain: Domain) -> str:
+    """The suite's alone, where the same files hold all its domains."""
+    together = all(other.files == domain.files for other in suite.domains)
+    return suite.name if together else f"{suite.name}/{domain.name}"

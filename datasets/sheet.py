@@ -12,7 +12,7 @@ from dabench.datasets.batches import Images, View, common_channels
 from dabench.datasets.prepare import prepare_command
 from dabench.datasets.registry import find_domains
 from dabench.datasets.splits import Part
-from dabench.datasets.store import Store, read_manifest
+from dabench.datasets.store import Store, class_warnings, read_manifest
 from dabench.datasets.suite import UNLABELLED, Recipe
 from dabench.errors import InputError
 
@@ -27,6 +27,7 @@ def write_sheet(name: str, data_dir: Path, file: Path | None, augmented: bool) -
     manifests = list(filter(None, (read_manifest(data_dir, suite.name, d) for d in domains)))
     if not manifests:
         raise InputError(f"{name} is not prepared. Run: {prepare_command(suite, domains[0])}")
+    class_warnings(manifests)  # refuses domains whose rows would not line up
     file = file or Path(f"{suite.name}.png")
     sheet = contact_sheet([Store.open(data_dir, m) for m in manifests], suite.recipe, augmented)
     try:

@@ -4,18 +4,19 @@ import hashlib
 import json
 import re
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from dabench.datasets.decoding import Decoded, decode_all
@@ -43,13 +44,22 @@ def scratch_folder(data_dir: Path, suite: str) -> Iterator[Path]:
     folder = data_dir / suite
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        with _locked(folder):
             for stale in folder.glob(".scratch-*"):
                 shutil.rmtree(stale)
             with tempfile.TemporaryDirectory(dir=folder, prefix=".scratch-") as scratch:
                 yield Path(scratch)
     except OSError as error:  # a full disk, or a folder that may not be read or written
         raise InputError(f"Cannot prepare {suite} in {data_dir}: {error}") from error
+
+
+def _locked(folder: Path) -> AbstractContextManager[object]:
+    lock = FileLock(folder / ".lock")
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another process that is preparing {folder.name}.", file=sys.stderr)
+        return lock.acquire()
 
 
 def stage(
@@ -66,11 +76,11 @@ def stage(
     total = sum(domain.counts.values()) or None
     folder.mkdir(parents=True)
     with tqdm(images, name, total, leave=False, unit=" images", disable=None) as progress:
-        rows, shape, histogram = _write_pixels(folder / "pixels.bin", progress, classes, name)
+        rows, shape, levels = _write_pixels(folder / "pixels.bin", progress, classes, name)
     if not rows:
         return None
     fingerprint = _write_index(folder / "index.parquet", sorted(rows), classes, shape)
-    values = np.flatnonzero(histogram)
+    darkest, means, brightest = zip(*levels, strict=True)
     return Manifest(
         suite,
         domain.name,
@@ -83,8 +93,8 @@ def stage(
         encoding=domain.encoding,
         skipped=len(unreadable) - already_unreadable,
         absent_classes=_absent_classes(rows, classes),
-        pixel_mean=round(float(np.average(np.arange(256), weights=histogram)), 2),
-        pixel_range=[int(values[0]), int(values[-1])],
+        pixel_mean=round(fmean(means), 2),
+        pixel_range=[min(darkest), max(brightest)],
     )
 
 
@@ -119,13 +129,13 @@ def unreadable_error(unreadable: Sequence[str]) -> InputError:
 
 def _write_pixels(
     path: Path, images: Iterable[Decoded], classes: Sequence[str], name: str
-) -> tuple[list[Row], tuple[int, ...], np.ndarray]:
+) -> tuple[list[Row], tuple[int, ...], list[tuple[int, float, int]]]:
     indices: dict[int | str, int] = {UNLABELLED: UNLABELLED}
     for index, class_name in enumerate(classes):
         indices[index] = indices[class_name] = index
     rows: list[Row] = []
     shape: tuple[int, ...] = ()
-    histogram = np.zeros(256, np.int64)
+    levels = []
     with path.open("wb") as file:
         for position, image in enumerate(images):
             example, shape = image.example, shape or image.shape
@@ -134,13 +144,12 @@ def _write_pixels(
                 raise InputError(f"{where} has shape {image.shape}, and the others {shape}.")
             if example.label not in indices:
                 raise InputError(f"{where} has the label '{example.label}', which is no class.")
-            digest = hashlib.sha256(image.content).hexdigest()[:32]
             facts = (example.split, example.group, indices[example.label], example.pose)
             # A file name need not be valid Unicode, as Parquet's text must.
             file_name = example.name.encode(errors="replace").decode()
-            rows.append(Row(digest, *facts, file_name, position, file.write(image.content)))
-            histogram += image.histogram
-    return rows, shape, histogram
+            rows.append(Row(image.digest, *facts, file_name, position, file.write(image.content)))
+            levels.append((image.darkest, image.mean, image.brightest))
+    return rows, shape, levels
 
 
 def _write_index(

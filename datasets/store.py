@@ -98,14 +98,20 @@ class Store:
         if not folder.is_dir():
             raise InputError(f"{folder} is gone: {suite}/{domain} was removed or prepared anew.")
         self.manifest = _parse_manifest(folder / "manifest.json")
-        self._index = index = pq.ParquetFile(folder / "index.parquet").read()
+        try:
+            self._index = index = pq.ParquetFile(folder / "index.parquet").read()
+            length = int(index["length"].to_numpy().sum())
+            self._bytes = np.memmap(folder / "pixels.bin", np.uint8, "r", shape=length)
+        except (OSError, ValueError) as error:  # such as a copy that was cut short
+            raise InputError(
+                f"{folder} is damaged ({error}). Delete it and prepare the domain again."
+            ) from error
         self.labels: np.ndarray = index["label"].to_numpy()
         self.splits: np.ndarray = index["split"].to_numpy()
         self.groups: np.ndarray = index["group"].to_numpy()
         poses = index["pose"]
         self.poses = None if poses.null_count else np.array(poses.to_pylist(), np.float32)
         self._positions = index["position"].to_numpy()
-        self._bytes = np.memmap(folder / "pixels.bin", np.uint8, "r")
         if self.manifest.encoding == "jpeg":
             lengths = index["length"].to_numpy()[np.argsort(self._positions)]
             self._offsets = np.concatenate([[0], np.cumsum(lengths)])

@@ -11,6 +11,7 @@ from statistics import median_high
 from PIL import Image
 
 from dabench.datasets.archives import is_archive, unpack
+from dabench.datasets.files import is_clutter
 from dabench.datasets.registry import built_in_suites, list_suites
 from dabench.datasets.staging import commit, remove_stores, scratch_folder, stage, unreadable_error
 from dabench.datasets.store import Manifest, manifest_path
@@ -37,9 +38,7 @@ def add_suite(
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     with scratch_folder(data_dir, name) as scratch:
-        root = path
-        if is_archive(str(path)):
-            unpack(path, root := scratch / "unpacked")
+        root = _unpacked(path, scratch / "unpacked") if is_archive(str(path)) else path
         found = survey(root, warn)
         sources = [d for d, entries in found.domains.items() if _can_teach(entries)]
         if not sources:
@@ -68,6 +67,13 @@ def _suite_name(typed: str) -> str:
             f"dabench data prepare {name} --from PATH"
         )
     return name
+
+
+def _unpacked(archive: Path, folder: Path) -> Path:
+    """Without the top folder that most archives have."""
+    unpack(archive, folder)
+    inside = [path for path in folder.iterdir() if not is_clutter(path.name)]
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
 def _can_teach(entries: Sequence[Entry]) -> bool:

@@ -16,7 +16,7 @@ LAYOUT = "PATH/<domain>/<class>/<image>"
 def read_folders(root: Path, warn: Callable[[str], None]) -> Iterator[Entry]:
     domains = _with_images(root)
     while len(domains) == 1 and any(map(_with_images, inner := _with_images(domains[0]))):
-        domains = inner  # an archive's top folder
+        domains = inner  # a folder that only wraps the domains
     for domain in domains:
         yield from _read(domain, domain.name, "train", warn)
 
@@ -34,6 +34,11 @@ def _read(folder: Path, domain: str, split: Split, warn: Callable[[str], None]) 
         for child, name in zip(children, names, strict=True):
             yield from _read(child, domain, SPLITS.get(name, split), warn)
         return
+    if "images" in names or len(SPLITS.keys() & names) > 1:
+        raise InputError(
+            f"{folder} holds {', '.join(child.name for child in children)}, which mixes levels "
+            f"with classes. Move the other folders out, or give a CSV file."
+        )
     if _is_extra_level(children):
         raise InputError(
             f"The folders in {folder} hold other folders and no images, so they do not look like "

@@ -15,6 +15,8 @@ from dabench.errors import InputError
 
 LABELLED = re.compile(r"(.+?)[\s,;]+(-?\d+)(?:\.0+)?")
 NAMED = re.compile(r"(.+\.\w+[\"']?)[\s,;]+(.+)")
+ENDINGS = SPLITS | {"all": SPLITS["train"]}  # TLlib has `photo_all.txt` beside its parts
+SEVERAL_NUMBERS = re.compile(r"[\d.-]+(?:[\s,;]+[\d.-]+)+")
 
 
 def is_list(file: Path) -> bool:
@@ -26,7 +28,7 @@ def read_lists(files: Sequence[Path]) -> tuple[list[Entry], list[str]]:
     """The entries and, where folders give numbered classes their names, those names in order."""
     lists = {file: list(_read_list(file, alone=len(files) == 1)) for file in files}
     entries = [entry for listed in lists.values() for entry in listed]
-    if not all(entry.label is None or entry.label.isdecimal() for entry in entries):
+    if not _are_numbered(entries):
         return entries, []
     folders = {file: _numbered_folders(listed) for file, listed in lists.items()}
     as_typed = set().union(*folders.values())
@@ -37,12 +39,23 @@ def read_lists(files: Sequence[Path]) -> tuple[list[Entry], list[str]]:
             return named, [folder for _, folder in sorted(pairs)]
     if all(map(_one_to_one, folders.values())):
         _refuse_two_numbers(folders)
+    _refuse_two_starts(folders)
     return entries, []
+
+
+def _are_numbered(entries: list[Entry]) -> bool:
+    """A word among numbers is a slip, not one more class."""
+    words = [entry for entry in entries if entry.label and not entry.label.isdecimal()]
+    if words and 2 * len(words) < sum(entry.label is not None for entry in entries):
+        raise InputError(
+            f"{words[0].line} has the label '{words[0].label}', and the other labels are numbers."
+        )
+    return not words
 
 
 def _read_list(file: Path, alone: bool) -> Iterator[Entry]:
     words = [word for word in plain_name(file.stem).split("_") if word != "list"]
-    split = SPLITS[words.pop()] if words and words[-1] in SPLITS else "train"
+    split = ENDINGS[words.pop()] if words and words[-1] in ENDINGS else "train"
     domain = "" if alone else "_".join(words)
     folders = (file.parent, file.parent.parent, file.with_suffix(""), file.parent / domain)
     for index, (number, text) in enumerate(_lines(file)):
@@ -52,6 +65,8 @@ def _read_list(file: Path, alone: bool) -> Iterator[Entry]:
                 continue
             raise InputError(f"{line} is not an image's path and its label: {text[:200]}")
         typed, label = parsed
+        if label and SEVERAL_NUMBERS.fullmatch(label):
+            raise InputError(f"{line} has several labels, '{label}'. Keep one.")
         first_folder = Path(typed.replace("\\", "/")).parts[0]
         path = locate(typed, folders)
         yield Entry(path, domain or first_folder, None if label == "-1" else label, split, line)
@@ -95,3 +110,15 @@ def _refuse_two_numbers(folders: dict[Path, set[tuple[int, str]]]) -> None:
                     f"The images in '{folder}' have the label {other_number} in {other_file}, and "
                     f"{number} in {file}. Number the classes alike in every list."
                 )
+
+
+def _refuse_two_starts(folders: dict[Path, set[tuple[int, str]]]) -> None:
+    """With no class folders to go by, 0 to 9 beside 1 to 10 may or may not be the same classes."""
+    files = {tuple(sorted({n for n, _ in pairs})): file for file, pairs in folders.items() if pairs}
+    for numbers, file in files.items():
+        shifted = tuple(range(1, len(numbers) + 1))
+        if len(numbers) > 1 and numbers == tuple(range(len(numbers))) and shifted in files:
+            raise InputError(
+                f"Labels run from 0 to {numbers[-1]} in {file}, and from 1 to {shifted[-1]} in "
+                f"{files[shifted]}. Number the classes alike, or if they do differ, name them."
+            )

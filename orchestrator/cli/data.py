@@ -13,6 +13,7 @@ from dabench.orchestrator.cli.output import err, print_json, print_table
 
 if TYPE_CHECKING:
     from dabench.datasets.store import Manifest
+    from dabench.orchestrator.workspace.data_folder import DataFolder
 
 app = typer.Typer(help="Prepare and inspect datasets.", no_args_is_help=True)
 
@@ -32,8 +33,9 @@ def list_(
     from dabench.datasets.inventory import describe
     from dabench.datasets.registry import find_suite, list_suites
 
-    suites = [find_suite(suite, data_dir)] if suite else list_suites(data_dir).values()
-    states = [describe(each, domain, data_dir) for each in suites for domain in each.domains]
+    local = _open(data_dir).local
+    suites = [find_suite(suite, local)] if suite else list_suites(local).values()
+    states = [describe(each, domain, local) for each in suites for domain in each.domains]
     if as_json:
         print_json([asdict(state) for state in states])
         return
@@ -71,9 +73,16 @@ def prepare(
     from dabench.datasets.prepare import Options, prepare_each
     from dabench.datasets.registry import find_domains
 
-    suite, domains = find_domains(name, data_dir)
+    data = _open(data_dir)
+    suite, domains = find_domains(name, data.local)
+    for domain in domains:
+        if not source:  # what the folder has is not downloaded again
+            data.pull_domain(suite.name, domain)
+        for needed in suite.domain(domain).needs:
+            data.pull_domain(*needed.split("/"))
     options = Options(skip_unreadable, as_published)
-    outcomes = list(prepare_each(suite, domains, data_dir, source, options))
+    with data.writing():
+        outcomes = list(prepare_each(suite, domains, data.local, source, options))
     manifests = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
     _report(manifests)
     errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
@@ -102,8 +111,11 @@ def add(
     from dabench.datasets.registry import find_suite
     from dabench.datasets.user.add import add_suite
 
-    _report(add_suite(name, path, data_dir, _warn, skip_unreadable))
-    suite = find_suite(name, data_dir)
+    data = _open(data_dir)
+    with data.writing():
+        manifests = add_suite(name, path, data.local, _warn, skip_unreadable)
+    _report(manifests)
+    suite = find_suite(name, data.local)
     err.print(f"Next: dabench grid run -m source_only -m dann -d {suite.name}/{suite.tasks[0]}")
 
 
@@ -117,9 +129,22 @@ def show(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Write a contact sheet of the prepared domains, as the network will see them."""
+    from dabench.datasets.registry import find_domains
     from dabench.datasets.sheet import write_sheet
 
-    print(write_sheet(name, data_dir, output, augmented))
+    data = _open(data_dir)
+    suite, domains = find_domains(name, data.local)
+    for domain in domains:
+        data.pull_domain(suite.name, domain)
+    print(write_sheet(name, data.local, output, augmented))
+
+
+def _open(data_dir: str | Path) -> "DataFolder":
+    from dabench.orchestrator.workspace.data_folder import DataFolder
+
+    data = DataFolder(data_dir)
+    data.pull_manifests()
+    return data
 
 
 FACTS = ("train", "test", "classes", "stored", "mean", "range")

@@ -1,0 +1,26 @@
+"""A bound on the pixels that all threads hold decoded, so that more cores need no more memory."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class PixelBudget:
+    def __init__(self, pixels: int) -> None:
+        self._total = self._left = pixels
+        self._returned = threading.Condition()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        """Waits until that many are free."""
+        if pixels > self._total:
+            raise ValueError(f"larger than {self._total // 10**6} megapixels; shrink it")
+        with self._returned:
+            self._returned.wait_for(lambda: self._left >= pixels)
+            self._left -= pixels
+        try:
+            yield
+        finally:
+            with self._returned:
+                self._left += pixels
+                self._returned.notify_all()
