@@ -200,7 +200,7 @@ SUITE = Suite(
         "default": Protocol(),
         # Scores held-out target training images, so that tuning never sees the test split.
         "tuning": Protocol(scored="rest", adapted=0.8),
-        # ADDA scores what it adapted on: samples for MNIST and USPS, everything for SVHN to MNIST.
+        # ADDA scores what it adapted on: samples between MNIST and USPS, whole sets from SVHN.
         "adda": Protocol(scored="adapted", shares={"mnist": 2000 / 60_000, "usps": 1800 / 7291}),
         "transductive": Protocol(scored="adapted"),
     },

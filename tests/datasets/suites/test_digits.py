@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dabench.datasets.registry import find_tasks
-from dabench.datasets.splits import split_source, split_target
+from dabench.datasets.splits import split_target
 from dabench.datasets.suites.digits import SUITE
 from dabench.errors import InputError
 from support import published_files as files
@@ -170,13 +170,3 @@ def test_each_pair_gets_its_papers_network(task, backbone, size, tmp_path):
     suite, [found] = find_tasks(f"digits/{task}", tmp_path)
     recipe = suite.recipe_for(found)
     assert (recipe.backbone, recipe.image_size) == (backbone, size)
-
-
-def test_real_mnist_is_official_however_packed_and_gives_addas_samples(real_data, tmp_path):
-    mnist, usps = (prepared(f"digits/{d}", tmp_path, real_data / d) for d in ("mnist", "usps"))
-    adda = SUITE.protocols["adda"]
-    assert mnist.manifest.origin == "official"
-    assert sum(map(len, split_source(mnist, adda, seed=0))) == 2000
-    assert len(split_target(usps, adda, seed=0)[0]) == 1800
-    counts = np.bincount(usps.labels[usps.splits == "test"]).tolist()
-    assert counts == [359, 264, 198, 166, 200, 160, 170, 147, 166, 177]

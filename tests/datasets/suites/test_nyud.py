@@ -45,9 +45,19 @@ def test_the_whole_file_splits_into_381_and_414_other_frames():
     assert (len(train), len(val), len(train | val)) == (381, 414, 795)
 
 
-def test_the_split_covers_exactly_the_publishers_training_frames(real_data):
+def sample(real_data, name):
     with tarfile.open(real_data / "nyud/nyud_samples.tar.gz") as archive:
-        splits = loadmat(io.BytesIO(archive.extractfile("nyud/splits.mat").read()))
+        return loadmat(io.BytesIO(archive.extractfile(f"nyud/{name}").read()))
+
+
+def test_each_class_is_one_of_the_publishers_894_names(real_data):
+    names = [name.item() for name in sample(real_data, "classMapping40.mat")["allClassName"].flat]
+    assert len(names) == 894
+    assert [names.count(name.replace("-", " ")) for name in CLASSES] == [1] * 19
+
+
+def test_the_split_covers_exactly_the_publishers_training_frames(real_data):
+    splits = sample(real_data, "splits.mat")
     ours = sorted([*frame_indices("train", 1449), *frame_indices("val", 1449)])
     assert ours == sorted(splits["trainNdxs"].ravel() - 1)
 
