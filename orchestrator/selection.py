@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from dabench.names import choose
 from dabench.orchestrator.trial.history import Evaluation
 
 
@@ -24,6 +25,10 @@ RULES = {
         reads_target_labels=True,
     ),
 }
+
+
+def find_rule(typed: str) -> str:
+    return choose(typed, RULES, "selection rule")
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,9 @@ def select(
     )
 
 
-def best_evaluation(name: str, history: Sequence[Evaluation]) -> Evaluation | None:
+def best_evaluation(
+    name: str, history: Sequence[Evaluation], source_validates: bool = True
+) -> Evaluation | None:
     """The rule's pick within one trial."""
-    choice = select(name, {0: history})
+    choice = select(name, {0: history}, source_validates)
     return choice.evaluation if choice else None

@@ -1,11 +1,12 @@
 """The entry point. Commands import torch, Ray and MLflow themselves, so that help is quick."""
 
+import signal
 import sys
 
 import typer
 
-from dabench.errors import InputError
-from dabench.orchestrator.cli import data
+from dabench.errors import InputError, RunAborted
+from dabench.orchestrator.cli import data, grid, leaderboard, methods, tracking, trial
 from dabench.orchestrator.cli.output import err
 
 app = typer.Typer(
@@ -13,13 +14,22 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
+app.add_typer(grid.app, name="grid")
+app.add_typer(leaderboard.app, name="leaderboard")
 app.add_typer(data.app, name="data")
+app.add_typer(methods.app, name="methods")
+app.add_typer(trial.app, name="trial")
+app.command()(methods.weights)
+app.command()(tracking.ui)
+app.command()(tracking.sync)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
-    except InputError as error:
+    except (InputError, RunAborted, OSError) as error:
         err.print(f"Error: {error}")
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, RunAborted) else 2)

@@ -1,13 +1,12 @@
 """Options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from platformdirs import user_cache_path
+from platformdirs import user_cache_dir
 
 DEFAULT_WORKSPACE = "dabench-runs"
-DEFAULT_DATA_DIR = user_cache_path("dabench")
+DEFAULT_DATA_DIR = user_cache_dir("dabench")
 
 WorkspaceOption = Annotated[
     str,
@@ -19,7 +18,30 @@ WorkspaceOption = Annotated[
     ),
 ]
 DataDirOption = Annotated[
-    Path,
-    typer.Option("--data-dir", envvar="DABENCH_DATA", help="The folder that holds prepared data."),
+    str,
+    typer.Option(
+        "--data-dir",
+        envvar="DABENCH_DATA",
+        metavar="PATH",
+        help="The folder or s3:// URI that holds prepared data.",
+    ),
+]
+TrackingOption = Annotated[
+    str | None,
+    typer.Option(
+        "--tracking-uri",
+        envvar="MLFLOW_TRACKING_URI",
+        metavar="URI",
+        help="An MLflow server or database, in place of the workspace's own.",
+    ),
+]
+SelectionOption = Annotated[
+    str | None,
+    typer.Option(
+        "--selection", metavar="RULE", help="source_val, last or oracle; by default the grid's."
+    ),
+]
+NameArgument = Annotated[
+    str | None, typer.Argument(metavar="[NAME]", help="A grid; by default the one run last.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

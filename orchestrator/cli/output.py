@@ -15,7 +15,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=vars))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

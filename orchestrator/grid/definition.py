@@ -11,7 +11,7 @@ from pydantic import Field
 from dabench.errors import InputError
 from dabench.names import choose, normalize
 from dabench.orchestrator.grid.values import check, parse_yaml
-from dabench.orchestrator.selection import RULES
+from dabench.orchestrator.selection import find_rule
 
 BUILT_IN = Path(__file__).parent / "builtin"
 KEYS = ("name", "methods", "datasets", "seeds", "set", "selection", "resources", "keep", "plugins")
@@ -51,11 +51,10 @@ class Grid:
 
 def load_grid(
     source: str | Path | None = None,
-    *,
-    methods: Sequence[str] = (),
-    datasets: Sequence[str] = (),
+    methods: Sequence[str] | None = None,
+    datasets: Sequence[str] | None = None,
     seeds: int | None = None,
-    assignments: Sequence[str] = (),
+    assignments: Sequence[str] | None = None,
     name: str | None = None,
 ) -> Grid:
     """The grid in a file or of a built-in name, overridden as by the command's flags."""
@@ -63,10 +62,10 @@ def load_grid(
     grid = replace(
         grid,
         name=grid.name if name is None else name,
-        methods=tuple(_variant(parse_yaml(text, "-m")) for text in methods) or grid.methods,
-        datasets=tuple(datasets) or grid.datasets,
+        methods=tuple(_variant(parse_yaml(text, "-m")) for text in methods or ()) or grid.methods,
+        datasets=tuple(datasets or ()) or grid.datasets,
         seeds=grid.seeds if seeds is None else _seeds(seeds),
-        flags=_keys(map(_assignment, assignments), "--set"),
+        flags=_keys(map(_assignment, assignments or ()), "--set"),
     )
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", grid.name):
         raise InputError(
@@ -97,7 +96,9 @@ def _read(path: Path) -> Grid:
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path} is too large for a grid: the limit is {LARGEST_FILE // 1024} KB.")
     given = _mapping(parse_yaml(content, str(path)), str(path))
-    keys = {choose(key, KEYS, "grid key"): value for key, value in given.items() if value is not None}
+    keys = {
+        choose(key, KEYS, "grid key"): value for key, value in given.items() if value is not None
+    }
     return Grid(
         name=_text(keys.get("name", path.stem), "name"),
         methods=tuple(map(_variant, _listed(keys.get("methods")))),
@@ -109,10 +110,6 @@ def _read(path: Path) -> Grid:
         keep=tuple(map(find_rule, _texts(keys.get("keep"), "A rule to keep"))),
         plugins=tuple(path.parent / name for name in _texts(keys.get("plugins"), "A plugin")),
     )
-
-
-def find_rule(typed: str) -> str:
-    return choose(typed, RULES, "selection rule")
 
 
 def _variant(item: Any) -> Variant:

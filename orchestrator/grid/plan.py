@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from dabench.datasets.prepare import prepare_command
@@ -17,10 +19,10 @@ from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.trial.spec import TrialSpec
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.pretrained import Pretrained
-from dabench.orchestrator.workspace.records import Entry, GridRecord, least_official
+from dabench.orchestrator.workspace.records import Entry, GridRecord, Result, least_official
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cell:
     """One row on one task: a trial a seed."""
 
@@ -56,9 +58,15 @@ class Plan:
     trials: list[PlannedTrial]  # of the cells whose data and weights are at hand
     missing: dict[str, str]  # what is not, and the command that gets it
 
-    @property
+    @cached_property
     def record(self) -> GridRecord:
         return GridRecord(self.grid.name, self.grid.selection, [t.entry for t in self.trials])
+
+    def to_train(self, results: Mapping[str, Result], retry_failed: bool) -> list[PlannedTrial]:
+        """Each unfinished trial once. Long ones go first, so that none starts last and alone."""
+        settled = {"done", "diverged"} if retry_failed else {"done", "diverged", "failed"}
+        left = {t.spec.id: t for t in self.trials if results[t.spec.id].status not in settled}
+        return sorted(left.values(), key=lambda trial: -trial.entry.work)
 
     @property
     def warnings(self) -> list[str]:
@@ -81,7 +89,7 @@ class Plan:
 
 def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     """With `fetch`, first get the data and weights that are missing."""
-    plugins = tuple(Plugin(path.name, path.read_bytes()) for path in grid.plugins)
+    plugins = tuple(_read_plugin(path) for path in grid.plugins)
     rows = resolve_rows(grid, list_methods(plugins))
     data.pull_manifests()
     found = [find_tasks(text, data.local) for text in grid.datasets]
@@ -118,6 +126,12 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
             if fetch:
                 split(trials[-1].spec, data.local)  # refuses data too small for the protocol
     return Plan(grid, plugins, cells, trials, missing)
+
+
+def _read_plugin(path: Path) -> Plugin:
+    if not path.is_file():
+        raise InputError(f"There is no plugin file {path}.")
+    return Plugin(path.name, path.read_bytes())
 
 
 def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
@@ -167,6 +181,7 @@ def _trials(
                 metrics=cell.suite.metrics,
                 transductive=hparams["setting"] == "da" and protocol.scored == "adapted",
                 source_validates=method.source_validates,
+                work=cell.work,
             ),
         )
         for spec in specs

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -31,7 +32,9 @@ from dabench.seeds import derive_seed
 ONE_THREAD = Hardware()
 
 
-def train(spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD, plugins: Iterable[Plugin] = ()) -> "Training":
+def train(
+    spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD, plugins: Iterable[Plugin] = ()
+) -> "Training":
     """Run a trial from its first step to its last."""
     with hardware.configured(spec.loop.deterministic):
         training = Training(spec, data_dir, hardware, plugins=plugins)
@@ -41,17 +44,17 @@ def train(spec: TrialSpec, data_dir: Path, hardware: Hardware = ONE_THREAD, plug
 
 
 class Training:
-    """A trial in progress. `keep` names the rules whose chosen weights it holds on to."""
+    """A trial in progress. It holds the weights that `source_val` and the `keep` rules choose."""
 
     def __init__(
         self,
         spec: TrialSpec,
         data_dir: Path,
         hardware: Hardware,
-        keep: Collection[str] = ("source_val", "last"),
+        keep: Collection[str] = (),
         plugins: Iterable[Plugin] = (),
     ) -> None:
-        self.spec, self.hardware, self.keep = spec, hardware, keep
+        self.spec, self.hardware, self.keep = spec, hardware, {"source_val", *keep}
         self.parts = split(spec, data_dir)
         problem = _problem(spec, self.parts, data_dir)
         view = View(problem.image_size, problem.channels, torch.device(hardware.device))
@@ -68,7 +71,7 @@ class Training:
         self.train_seconds = 0.0
         self.meter = LossMeter()
         self.history: list[Evaluation] = []
-        self.predictions: list[Tensor] = []  # one row an evaluation
+        self._predicted: list[Tensor] = []  # one row an evaluation
         self.kept: dict[int, dict[str, Tensor]] = {}  # weights, by step
 
     def run(self) -> Iterator[int]:
@@ -106,10 +109,25 @@ class Training:
         self.history.append(
             Evaluation(self.step, competes, scores.source_val, scores.target, losses, time.time())
         )
-        self.predictions.append(scores.predicted)
-        choices = (best_evaluation(rule, self.history) for rule in self.keep)
-        steps = {choice.step for choice in choices if choice}
-        self.kept = {step: self.kept.get(step) or self.weights() for step in steps}
+        self._predicted.append(scores.predicted)
+        validates = self.method.source_validates
+        choices = (best_evaluation(rule, self.history, validates) for rule in self.keep)
+        steps = {self.spec.loop.steps, *(choice.step for choice in choices if choice)}
+        self.kept = {step: weights for step, weights in self.kept.items() if step in steps}
+        if self.step in steps:
+            self.kept[self.step] = self.weights()
+
+    def predictions(self) -> dict[str, Tensor]:
+        """The predicted labels, an evaluation a row, and each column's row in its domain."""
+        validation = np.concatenate([part.rows for part in self.parts.validation])
+        predicted = torch.stack(self._predicted)
+        return {
+            "steps": torch.tensor([evaluation.step for evaluation in self.history]),
+            "source_val": predicted[:, : len(validation)].clone(),
+            "source_val_rows": torch.tensor(validation),
+            "target": predicted[:, len(validation) :].clone(),
+            "target_rows": torch.tensor(self.parts.scored.rows),
+        }
 
     def weights(self) -> dict[str, Tensor]:
         return {
@@ -126,7 +144,7 @@ class Training:
             "optimizer": self.optimizer.state_dict(),
             "loss_totals": self.meter.totals,
             "history": [asdict(evaluation) for evaluation in self.history],
-            "predictions": self.predictions,
+            "predictions": self._predicted,
             "kept": self.kept,
         }
 
@@ -136,7 +154,7 @@ class Training:
         self.optimizer.load_state_dict(state["optimizer"])
         self.meter.totals = state["loss_totals"]
         self.history = [Evaluation(**evaluation) for evaluation in state["history"]]
-        self.predictions, self.kept = state["predictions"], state["kept"]
+        self._predicted, self.kept = state["predictions"], state["kept"]
 
     def _precision(self) -> torch.autocast:
         reduced = self.spec.loop.precision == "bfloat16"

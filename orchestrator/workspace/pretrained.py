@@ -45,7 +45,9 @@ class Pretrained:
         fingerprint = hashlib.sha256(content).hexdigest()[:16]
         with data.writing() as local:
             Folder(local).write(weights_path(fingerprint), content)
-            Folder(local).write(self._record_name(), json.dumps({"fingerprint": fingerprint}).encode())
+            Folder(local).write(
+                self._record_name(), json.dumps({"fingerprint": fingerprint}).encode()
+            )
         return fingerprint
 
     @property
@@ -97,6 +99,8 @@ class Pretrained:
                 raise InputError(f"The {self} do not fit it: they have no {name} of its shape.")
             tensor.copy_(found[name])
         # A deeper ResNet holds every tensor of a shallower one.
-        if extra := [n for n in found if n not in fitted and not n.startswith(("fc.", "classifier."))]:
+        if extra := [
+            n for n in found if n not in fitted and not n.startswith(("fc.", "classifier."))
+        ]:
             raise InputError(f"The {self} do not fit it: it has no {extra[0]}.")
         return dict(fitted)

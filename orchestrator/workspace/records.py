@@ -10,8 +10,8 @@ from dabench.orchestrator.trial.history import Evaluation
 
 Status = Literal["done", "diverged", "failed", "stopped", "running", "pending"]
 
-HEARTBEAT_SECONDS = 15  # a running trial writes its record at least this often
-SILENCE_SECONDS = 180  # and counts as stopped once it has not for this long
+HEARTBEAT_SECONDS = 5  # a running trial writes its record at least this often
+SILENCE_SECONDS = 60  # and counts as stopped once it has not for this long
 ORIGINS = ("official", "modified", "stand_in", "user")
 
 
@@ -26,6 +26,7 @@ class Result:
     traceback: str = ""
     train_seconds: float = 0.0
     wall_seconds: float = 0.0
+    starts: Sequence[int] = ()  # the step that each attempt carried on from
     weights_sha256: str = ""
     files: Mapping[str, str] = field(default_factory=dict)  # "predictions" and "weights-<step>"
     provenance: Mapping[str, str] = field(default_factory=dict)
@@ -63,6 +64,12 @@ class Entry:
     metrics: Sequence[str]
     transductive: bool  # it adapts on the images that are scored
     source_validates: bool
+    work: float  # a rough cost, in proportion to its time
+
+    @property
+    def label(self) -> str:
+        variant = f" ({self.variant})" if self.variant else ""
+        return f"{self.method}{variant} on {self.suite}/{self.task}, seed {self.seed}"
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,12 @@ class GridRecord:
     entries: Sequence[Entry]
 
     @property
-    def trial_ids(self) -> list[str]:
-        return list(dict.fromkeys(entry.trial_id for entry in self.entries))
+    def trials(self) -> dict[str, Entry]:
+        """Each trial once, by id. Two rows that come to the same settings share their trials."""
+        trials: dict[str, Entry] = {}
+        for entry in self.entries:
+            trials.setdefault(entry.trial_id, entry)
+        return trials
 
     def to_json(self) -> bytes:
         return json.dumps(self, default=vars).encode()

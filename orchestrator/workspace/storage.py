@@ -19,6 +19,10 @@ class StorageError(InputError):
     """A folder could not be read or written."""
 
 
+class DiskFull(StorageError):
+    """Trying again will not help."""
+
+
 def cache_folder(kind: str, uri: str) -> Path:
     """This machine's own folder for something that is kept elsewhere."""
     root = Path(os.environ.get("DABENCH_CACHE") or user_cache_path("dabench"))
@@ -40,9 +44,6 @@ class Folder:
         except ImportError as error:
             raise InputError("S3 needs the `s3` extra. In a clone: pip install '.[s3]'") from error
         self._root = self.uri.removeprefix("s3://")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Folder, (self.uri,)  # credentials stay on the machine that has them
 
     def read(self, name: str) -> bytes | None:
         with self._explained(), suppress(FileNotFoundError):
@@ -93,7 +94,7 @@ class Folder:
             self._fs.rm_file(self._path(name))
 
     def download(self, name: str, destination: Path) -> None:
-        with self._explained():
+        with self._explained(written_to=destination):
             self._fs.get_file(self._path(name), str(destination))
 
     def upload(self, source: Path, name: str) -> None:
@@ -117,16 +118,21 @@ class Folder:
             staged.unlink(missing_ok=True)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, written_to: Path | None = None) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # botocore's errors share no base class with the system's
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                raise StorageError(
-                    f"The disk that holds {self.uri} is full. Free some space, "
+                raise DiskFull(
+                    f"The disk that holds {written_to or self.uri} is full. Free some space, "
                     "or move the folder to a larger disk, and run the same command again."
                 ) from error
             raise StorageError(f"Cannot use {self.uri}: {error}") from error
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """An output that the user asked for: an earlier file of its name is replaced only by a whole one."""
+    Folder(path.parent).write(path.name, content)
 
 
 def _checked(uri: str) -> str:

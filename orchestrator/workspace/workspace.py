@@ -20,8 +20,7 @@ class Workspace:
 
     def __init__(self, location: str | Path) -> None:
         self.folder = Folder(location)
-        marker = self.folder.read("workspace.json")
-        if marker and (found := json.loads(marker)["format"]) > FORMAT:
+        if (found := self._format()) > FORMAT:
             raise InputError(
                 f"The workspace {self} has format {found}, and this dabench reads up to "
                 f"format {FORMAT}. Upgrade dabench."
@@ -31,13 +30,19 @@ class Workspace:
         return self.folder.uri
 
     @property
+    def exists(self) -> bool:
+        return self.folder.exists("workspace.json")
+
+    @property
     def local(self) -> Path:
         """Where what must be on this machine goes: the MLflow store and Ray's log."""
         uri = self.folder.uri
         return cache_folder("workspace", uri) if self.folder.remote else Path(uri)
 
-    def save_grid(self, grid: GridRecord) -> None:
+    def create(self) -> None:
         self.folder.create("workspace.json", json.dumps({"format": FORMAT}).encode())
+
+    def save_grid(self, grid: GridRecord) -> None:
         self.folder.write(f"grids/{grid.name}/grid.json", grid.to_json())
         self.folder.write("last-grid.txt", grid.name.encode())
 
@@ -48,7 +53,12 @@ class Workspace:
             raise InputError(f"No grid has run in {self}. Try: dabench grid run quickstart")
         name, names = name or last.decode(), self.folder.names("grids")
         name = name if name in names else choose(name, names, "grid")
-        return GridRecord.from_json(self._read(f"grids/{name}/grid.json"))
+        try:
+            return GridRecord.from_json(self._read(f"grids/{name}/grid.json"))
+        except (ValueError, KeyError, TypeError) as error:
+            raise StorageError(
+                f"{self}/grids/{name}/grid.json is damaged. Run that grid again: no trial is lost."
+            ) from error
 
     def find_trial(self, prefix: str) -> str:
         matches = [name for name in self.folder.names("trials") if name.startswith(prefix.lower())]
@@ -58,7 +68,9 @@ class Workspace:
         return matches[0]
 
     def save_spec(self, spec: TrialSpec) -> None:
-        self.folder.create(f"trials/{spec.id}/spec.json", json.dumps(spec.to_dict(), indent=1).encode())
+        self.folder.create(
+            f"trials/{spec.id}/spec.json", json.dumps(spec.to_dict(), indent=1).encode()
+        )
 
     def spec(self, trial_id: str) -> TrialSpec:
         return TrialSpec.from_dict(json.loads(self._read(f"trials/{trial_id}/spec.json")))
@@ -103,6 +115,13 @@ class Workspace:
             for name in set(self.folder.names(f"trials/{trial_id}")) - wanted:
                 if name.startswith((".", "attempt.", "checkpoint-", "weights-", "predictions.")):
                     self.folder.remove(f"trials/{trial_id}/{name}")
+
+    def _format(self) -> int:
+        marker = self.folder.read("workspace.json")
+        try:
+            return FORMAT if marker is None else int(json.loads(marker)["format"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise StorageError(f"{self}/workspace.json is not a dabench workspace's.") from error
 
     def _read(self, name: str) -> bytes:
         if (content := self.folder.read(name)) is None:

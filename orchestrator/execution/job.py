@@ -1,0 +1,42 @@
+"""What the driver sends to a worker."""
+
+from dataclasses import dataclass
+
+from dabench import __version__
+from dabench.methods.registry import Plugin
+from dabench.orchestrator.trial.spec import TrialSpec
+
+
+@dataclass(frozen=True)
+class Share:
+    """The part of one node that a trial holds."""
+
+    cpus: int = 1
+    gpus: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPUs and {self.gpus:g} GPUs"
+
+
+@dataclass(frozen=True, repr=False)
+class Job:
+    """A trial, and the things about running it that are no part of its name."""
+
+    spec: TrialSpec
+    workspace: str
+    data_dir: str
+    share: Share = Share()
+    keep: tuple[str, ...] = ()
+    plugins: tuple[Plugin, ...] = ()
+    checkpoint_every: float | None = None
+    copy_data: bool = False  # into the node's own cache
+    version: str = ""
+
+    def __repr__(self) -> str:
+        return self.spec.id  # Tune names a trial by this
+
+
+def version_problem(driver: str, worker: str = __version__) -> str | None:
+    if worker == driver:
+        return None
+    return f"its dabench is {worker}, and the driver's is {driver}. Install that version there"

@@ -1,0 +1,164 @@
+"""One attempt at a trial, from wherever the last one left it."""
+
+import hashlib
+import os
+import platform
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from safetensors.torch import save
+
+from dabench import __version__
+from dabench.methods import find_method
+from dabench.orchestrator.execution.checkpoints import Checkpoints
+from dabench.orchestrator.execution.job import Job, version_problem
+from dabench.orchestrator.trial.hardware import Hardware
+from dabench.orchestrator.trial.history import Diverged
+from dabench.orchestrator.trial.loop import Training
+from dabench.orchestrator.trial.spec import ENGINE_VERSION
+from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.orchestrator.workspace.records import HEARTBEAT_SECONDS, Result, Status
+from dabench.orchestrator.workspace.storage import StorageError
+from dabench.orchestrator.workspace.workspace import Workspace
+
+OUT_OF_MEMORY = (
+    "Out of memory. Lower `batch_size` or `image_size`, or raise `resources` so that "
+    "fewer trials share a GPU or a node."
+)
+
+
+class UnfitWorker(Exception):
+    """This node cannot run the trial, though another may."""
+
+
+def run_job(job: Job, node: str = "") -> None:
+    """The trial's own faults are recorded. Those of the node or its storage are raised."""
+    workspace = Workspace(job.workspace)
+    _check_worker(job, workspace)
+    earlier = workspace.result(job.spec.id)
+    if earlier.final:
+        workspace.tidy(job.spec.id)
+    else:
+        _Attempt(job, workspace, earlier, node).run()
+
+
+def _check_worker(job: Job, workspace: Workspace) -> None:
+    spec = job.spec
+    problem = version_problem(job.version)
+    here = ENGINE_VERSION, find_method(spec.method, job.plugins).version
+    if not problem and here != (spec.engine_version, spec.method_version):
+        problem = f"its {spec.method} is not the driver's. Install the same dabench there"
+    if not problem and not workspace.exists:
+        problem = f"it cannot see the workspace {workspace}"
+    if problem:
+        raise UnfitWorker(f"The worker on {platform.node()} was refused: {problem}.")
+
+
+class _Attempt:
+    def __init__(self, job: Job, workspace: Workspace, earlier: Result, node: str) -> None:
+        self.job, self.workspace, self.id, self.node = job, workspace, job.spec.id, node
+        self.earlier, self.started = earlier, time.monotonic()
+        device = "cuda" if job.share.gpus and torch.cuda.is_available() else "cpu"
+        self.hardware = Hardware(device, job.share.cpus)
+        self.training: Training | None = None
+        self.starts = list(earlier.starts)
+
+    def run(self) -> None:
+        self.workspace.save_spec(self.job.spec)
+        try:
+            with self._heartbeat(), self.hardware.configured(self.job.spec.loop.deterministic):
+                training = self._train()
+        except StorageError:
+            raise
+        except Diverged as error:
+            self.workspace.finish(self.id, self._result("diverged", error=str(error)), {})
+        except Exception as error:
+            failure = self._result("failed", error=_cause(error), traceback=traceback.format_exc())
+            self.workspace.save_attempt(self.id, failure)
+        else:
+            if training:
+                self._finish(training)
+            else:
+                self.workspace.tidy(self.id)
+
+    def _train(self) -> Training | None:
+        """None if another worker finished the trial first."""
+        job = self.job
+        data = DataFolder(job.data_dir, job.copy_data)
+        data.pull_trial(job.spec)
+        training = Training(job.spec, data.local, self.hardware, job.keep, job.plugins)
+        checkpoints = Checkpoints(self.workspace.folder, self.id, job.checkpoint_every)
+        checkpoints.restore(training)
+        self.training = training
+        self.starts.append(training.step)
+        self._beat()
+        for step in training.run():
+            if checkpoints.due and step < job.spec.loop.steps:
+                checkpoints.save(training)
+                with suppress(StorageError):
+                    if self.workspace.result(self.id).final:
+                        return None
+        return training
+
+    def _finish(self, training: Training) -> None:
+        files = {f"weights-{step}.safetensors": save(kept) for step, kept in training.kept.items()}
+        last = hashlib.sha256(files[f"weights-{training.step}.safetensors"]).hexdigest()
+        files["predictions.safetensors"] = save(training.predictions())
+        self.workspace.finish(self.id, self._result("done", weights_sha256=last), files)
+
+    @contextmanager
+    def _heartbeat(self) -> Iterator[None]:
+        """From a thread, so that a long evaluation is not taken for a dead worker."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(HEARTBEAT_SECONDS):
+                self._beat()
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _beat(self) -> None:
+        with suppress(StorageError):
+            self.workspace.save_attempt(self.id, self._result("running"))
+
+    def _result(self, status: Status, **details: Any) -> Result:
+        training, earlier = self.training, self.earlier
+        return Result(
+            status,
+            steps=training.step if training else earlier.steps,
+            history=list(training.history if training else earlier.history),
+            train_seconds=training.train_seconds if training else earlier.train_seconds,
+            wall_seconds=earlier.wall_seconds + time.monotonic() - self.started,
+            starts=list(self.starts),
+            provenance={
+                "dabench_version": __version__,
+                "engine_version": str(self.job.spec.engine_version),
+                "method_version": str(self.job.spec.method_version),
+                "torch_version": str(torch.__version__),
+                "python_version": platform.python_version(),
+                "device": self.hardware.name,
+                "threads": str(self.hardware.threads),
+                "gpu_share": f"{self.job.share.gpus:g}",
+                "gpu": os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.job.share.gpus else "",
+                "node": self.node,
+            },
+            **details,
+        )
+
+
+def _cause(error: Exception) -> str:
+    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    kinds = MemoryError, torch.OutOfMemoryError
+    exhausted = isinstance(error, kinds) or "can't allocate memory" in cause
+    return f"{OUT_OF_MEMORY} ({cause})" if exhausted else cause

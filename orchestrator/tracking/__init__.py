@@ -1,0 +1,1 @@
+"""MLflow as a view of the workspace. Only the driver writes to it."""
