@@ -117,6 +117,10 @@ class Method(nn.Module):
     def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
         return self.head(self.encoder(images))
 
+    def pictures(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
+        """Rows of images in [0, 1], by caption, that show what the trained method does to these."""
+        return {}
+
     def groups(self) -> list[Group]:
         return [Group(self.parameters(), self.settings.lr)]
 

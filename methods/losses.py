@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 # The DSN paper's kernels, exp(−‖a − b‖² / 2σ).
-MMD_SIGMAS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 5, 10, 15, 20, 25, 30, 35, 100, 1e3, 1e4, 1e5, 1e6)  # fmt: skip
+MMD_SIGMAS = (*(10.0**power for power in range(-6, 7)), 5, 15, 20, 25, 30, 35)
 
 
 class _ReverseGradient(torch.autograd.Function):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 class Prediction(NamedTuple):
     logits: Tensor
+    features: Tensor  # what the classifier read
     poses: Tensor | None = None  # unit quaternions, where the task has them
 
 
@@ -19,7 +20,7 @@ class TaskHead(nn.Module):
 
     def forward(self, features: Tensor) -> Prediction:
         poses = F.normalize(self.pose(features).float().tanh(), dim=1) if self.pose else None
-        return Prediction(self.classifier(features), poses)
+        return Prediction(self.classifier(features), features, poses)
 
 
 def discriminator(features: int, width: int, depth: int) -> nn.Sequential:

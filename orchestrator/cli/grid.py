@@ -132,7 +132,8 @@ def plan(
     for warning in outlook.warnings:
         err.print(f"Warning: {warning}")
     if as_json:
-        return print_json(outlook)
+        print_json(outlook)
+        return
     print_table(
         ("task", "method", "variant", "backbone", "steps", "trials", "to train"),
         [
@@ -183,7 +184,8 @@ def status(
         for trial_id, entry in grid.trials.items()
     ]
     if as_json:
-        return print_json({"name": grid.name, "counts": counts, "trials": trials})
+        print_json({"name": grid.name, "counts": counts, "trials": trials})
+        return
     if len(trials) > 5 * MOST_LISTED:
         trials = [trial for trial in trials if trial["status"] not in ("done", "pending")]
     if trials:

@@ -25,7 +25,8 @@ def show(
     trial_id = store.find_trial(prefix)
     spec, result = store.spec(trial_id), store.result(trial_id)
     if as_json:
-        return print_json({"trial_id": trial_id, "spec": spec.to_dict(), **vars(result)})
+        print_json({"trial_id": trial_id, "spec": spec.to_dict(), **vars(result)})
+        return
     print(f"{trial_id}: {spec.method} on {spec.task}, seed {spec.seed}")
     print(f"{result.status} at step {result.steps} of {spec.loop.steps}\n")
     print_table(("setting", "value"), [*spec.hparams.items(), *result.provenance.items()])

@@ -106,10 +106,11 @@ class _Attempt:
         return training
 
     def _finish(self, training: Training) -> None:
-        files = {f"weights-{step}.safetensors": save(kept) for step, kept in training.kept.items()}
+        files = {f"{name}.safetensors": save(held) for name, held in training.outputs().items()}
         last = hashlib.sha256(files[f"weights-{training.step}.safetensors"]).hexdigest()
-        files["predictions.safetensors"] = save(training.predictions())
-        self.workspace.finish(self.id, self._result("done", weights_sha256=last), files)
+        classes = training.parts.scored.store.manifest.classes
+        result = self._result("done", weights_sha256=last, classes=classes)
+        self.workspace.finish(self.id, result, files)
 
     @contextmanager
     def _heartbeat(self) -> Iterator[None]:

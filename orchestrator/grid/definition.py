@@ -117,7 +117,7 @@ def _variant(item: Any) -> Variant:
         return Variant(_text(item, "A method"))
     if len(item) != 1:
         raise InputError(
-            f"Write one method an item, with its keys under it, such as `- dsn: {{similarity: mmd}}`. "
+            "Write one method an item, with its keys, such as `- dsn: {similarity: mmd}`. "
             f"This item has {len(item)}: {', '.join(map(str, item))}."
         )
     [(method, keys)] = item.items()

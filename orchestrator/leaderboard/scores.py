@@ -33,6 +33,7 @@ class Score:
     seeds_planned: int
     samples: int
     trial_ids: tuple[str, ...]  # those that the rule chose
+    chosen: Mapping[int, tuple[str, int]]  # each seed's trial and step; none for an average
     steps: int
     protocol: str
     transductive: bool
@@ -103,6 +104,7 @@ def _score_cell(
             seeds_planned=len(seeds),
             samples=len(seeds[0]),
             trial_ids=tuple(trial_id for trial_id, _ in chosen.values()),
+            chosen={seed: (trial_id, pick.step) for seed, (trial_id, pick) in chosen.items()},
             steps=first.hparams["steps"],
             protocol=first.hparams["protocol"],
             transductive=first.transductive,
@@ -141,6 +143,7 @@ def _average(tasks: Sequence[Score]) -> Score | None:
             seed: statistics.fmean(s.by_seed[seed] for s in tasks) for seed in tasks[0].by_seed
         },
         trial_ids=tuple(trial_id for s in tasks for trial_id in s.trial_ids),
+        chosen={},
         transductive=any(s.transductive for s in tasks),
         note="; ".join(f"{s.task}: {s.note}" for s in tasks if s.note),
     )

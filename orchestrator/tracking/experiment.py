@@ -82,7 +82,7 @@ class Experiment:
         self._runs[entry.trial_id] = _Run(run.id, steps, state, result.status)
 
     def attach(self, tables: Tables) -> None:
-        """The leaderboard as the experiment's description, and as a file where a server keeps them."""
+        """The leaderboard as the experiment's description and, on a server, as a file."""
         text = to_markdown(tables.view())
         if len(text) > LONGEST_TAG:
             rest = "\n\nCut short. `dabench leaderboard show` has all of it."

@@ -120,14 +120,20 @@ class Training:
     def predictions(self) -> dict[str, Tensor]:
         """The predicted labels, an evaluation a row, and each column's row in its domain."""
         validation = np.concatenate([part.rows for part in self.parts.validation])
-        predicted = torch.stack(self._predicted)
+        predicted, scored = torch.stack(self._predicted), self.parts.scored
         return {
             "steps": torch.tensor([evaluation.step for evaluation in self.history]),
             "source_val": predicted[:, : len(validation)].clone(),
             "source_val_rows": torch.tensor(validation),
             "target": predicted[:, len(validation) :].clone(),
-            "target_rows": torch.tensor(self.parts.scored.rows),
+            "target_rows": torch.tensor(scored.rows),
+            "target_labels": torch.tensor(scored.store.labels[scored.rows]),
         }
+
+    def outputs(self) -> dict[str, dict[str, Tensor]]:
+        """The tensors that a finished trial stores, by file."""
+        weights = {f"weights-{step}": kept for step, kept in self.kept.items()}
+        return weights | {"predictions": self.predictions()}
 
     def weights(self) -> dict[str, Tensor]:
         return {

@@ -28,6 +28,7 @@ class Result:
     wall_seconds: float = 0.0
     starts: Sequence[int] = ()  # the step that each attempt carried on from
     weights_sha256: str = ""
+    classes: Sequence[str] = ()  # the names of the predicted labels
     files: Mapping[str, str] = field(default_factory=dict)  # "predictions" and "weights-<step>"
     provenance: Mapping[str, str] = field(default_factory=dict)
     updated: float = field(default_factory=time.time)

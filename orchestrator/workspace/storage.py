@@ -131,7 +131,7 @@ class Folder:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """An output that the user asked for: an earlier file of its name is replaced only by a whole one."""
+    """An output that the user asked for. Only a whole file replaces an earlier one."""
     Folder(path.parent).write(path.name, content)
 
 

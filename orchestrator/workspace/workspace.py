@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -107,13 +108,18 @@ class Workspace:
         self.folder.create(f"trials/{trial_id}/result.json", replace(result, files=names).to_json())
         self.tidy(trial_id)
 
+    def file(self, trial_id: str, result: Result, name: str) -> bytes | None:
+        """One of a finished trial's files, such as `predictions`, if it stored that one."""
+        stored = result.files.get(name)
+        return self._read(f"trials/{trial_id}/{stored}") if stored else None
+
     def tidy(self, trial_id: str) -> None:
-        """Remove what attempts left beside a final result: checkpoints, partial and losing files."""
+        """Remove what attempts left beside a final result: checkpoints and stray files."""
         result = self.result(trial_id)
         if result.final:
             wanted = {"spec.json", "result.json", *result.files.values()}
             for name in set(self.folder.names(f"trials/{trial_id}")) - wanted:
-                if name.startswith((".", "attempt.", "checkpoint-", "weights-", "predictions.")):
+                if re.fullmatch(r"\..*\.part|attempt\.json|checkpoint-\d+|.*\.\w{8}\.safetensors", name):
                     self.folder.remove(f"trials/{trial_id}/{name}")
 
     def _format(self) -> int:

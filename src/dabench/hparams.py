@@ -1,9 +1,52 @@
 """A hyperparameter is a dataclass field that says what it means and which values it takes."""
 
-from dataclasses import field
-from typing import Any
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Protocol
 
 
-def hparam(default: Any, meaning: str, **limits: float) -> Any:
+class Space(Protocol):
+    """Where a search draws a hyperparameter from. `default` is its value in sample 0."""
+
+    def draw(self, random: Random, default: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Uniform:
+    low: float
+    high: float
+
+    def draw(self, random: Random, default: Any) -> float:
+        return random.uniform(self.low, self.high)
+
+
+@dataclass(frozen=True)
+class LogUniform:
+    low: float
+    high: float
+
+    def draw(self, random: Random, default: Any) -> float:
+        return self.low * (self.high / self.low) ** random.random()
+
+
+@dataclass(frozen=True)
+class Around:
+    """Within this factor of the task's default, for a value whose scale depends on the task."""
+
+    factor: float
+
+    def draw(self, random: Random, default: float) -> float:
+        return default * self.factor ** random.uniform(-1, 1)
+
+
+@dataclass(frozen=True)
+class OneOf:
+    values: tuple[Any, ...]
+
+    def draw(self, random: Random, default: Any) -> Any:
+        return self.values[int(random.random() * len(self.values))]
+
+
+def hparam(default: Any, meaning: str, search: Space | None = None, **limits: float) -> Any:
     """`limits` are any of gt, ge, lt and le; they are checked when a grid is planned."""
-    return field(default=default, metadata={"meaning": meaning, "limits": limits})
+    return field(default=default, metadata={"meaning": meaning, "search": search, "limits": limits})

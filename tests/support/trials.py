@@ -1,0 +1,11 @@
+"""Trials planned as `dabench grid run` plans them, to train without Ray."""
+
+from dabench.orchestrator.grid.definition import Grid, Variant
+from dabench.orchestrator.grid.plan import plan_grid
+from dabench.orchestrator.workspace.data_folder import DataFolder
+
+
+def plan_trial(data_dir, method, task="quickstart", seed=0, **keys):
+    keys = {"steps": 4, "batch_size": 4, "eval_every": 2, "weights": "none"} | keys
+    grid = Grid(methods=(Variant(method, keys),), datasets=(task,), seeds=(seed,))
+    return plan_grid(grid, DataFolder(data_dir), fetch=True).trials[0].spec
