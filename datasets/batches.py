@@ -52,7 +52,9 @@ class Images:
         if self._resident is None:
             pixels = self._load(self._rows[positions.numpy()])
         else:
-            pixels = self._resident[positions.to(self.view.device, non_blocking=True)]
+            pixels = self._resident.index_select(
+                0, positions.to(self.view.device, non_blocking=True)
+            )
         return _convert(pixels.permute(0, 3, 1, 2), self.view.channels)
 
     def in_order(self, batch_size: int) -> Iterator[Tensor]:

@@ -11,6 +11,7 @@ import torch
 from torch import Generator, Tensor
 
 LUMA = (0.2989, 0.587, 0.114)
+ABREAST = 8
 CACHED_PIXELS = 2**16  # what stays in a core's cache from one pass to the next
 
 
@@ -35,16 +36,19 @@ class Jitter:
 def recolour(images: Tensor, jitter: Jitter, white: float) -> Tensor:
     """From RGB in [0, white] to floats in [0, 1]."""
     count, _, height, width = images.shape
-    maps = (_compose(jitter)[:, :3].mT / white).to(images.device, non_blocking=True)
-    pixels = images.permute(0, 2, 3, 1).contiguous().view(count, -1, 3)
+    # Several pixels to a row, under a block-diagonal map: products of width 3 are 4× slower.
+    abreast = math.gcd(height * width, ABREAST)
+    maps = _compose(jitter)[:, :3].mT / white
+    of_pixels = torch.kron(torch.eye(abreast), maps[:, :3].contiguous())
+    of_mean = maps[:, 3:].repeat(1, abreast, abreast) / abreast
+    maps = torch.stack([of_pixels, of_mean], dim=1).to(images.device, non_blocking=True)
+    pixels = images.permute(0, 2, 3, 1).contiguous().view(count, -1, 3 * abreast)
     result = torch.empty(pixels.shape, device=images.device)
     together = max(CACHED_PIXELS // (height * width), 1) if images.is_cpu else count
     for some, map_, out in zip(*(t.split(together) for t in (pixels, maps, result)), strict=True):
         some = some.float()
-        # Whole rows at a time: the CPU is slow along an axis of three.
-        mean = some.view(-1, height, 3 * width).mean(dim=1).view(-1, width, 3).mean(1, keepdim=True)
-        offsets = (mean @ map_[:, 3:]).repeat(1, 1, width)
-        torch.bmm(some, map_[:, :3], out=out).view(-1, height, 3 * width).add_(offsets).clamp_(0, 1)
+        offsets = some.mean(dim=1, keepdim=True) @ map_[:, 1]
+        torch.baddbmm(offsets, some, map_[:, 0], out=out).clamp_(0, 1)
     return result.view(count, height, width, 3).permute(0, 3, 1, 2)
 
 
