@@ -2,28 +2,71 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from dabench.names import choose
 from dabench.orchestrator.trial.history import Evaluation
+
+LEAVE_ONE_OUT = "leave_one_domain_out"
+
+Reads = Literal[
+    "source_val", "left_out_sources", "target_images", "held_out_labels", "scored_labels"
+]
 
 
 @dataclass(frozen=True)
 class Rule:
     description: str
+    reads: Reads
     score: Callable[[Evaluation], float]  # higher is better; NaN never wins
     last_step_only: bool = False
-    reads_target_labels: bool = False
+
+    @property
+    def reads_target_labels(self) -> bool:
+        return self.reads in ("held_out_labels", "scored_labels")
+
+    @property
+    def label_free(self) -> bool:
+        return self.reads == "target_images"
+
+
+def _label_free(name: str, sign: int, description: str) -> Rule:
+    return Rule(description, "target_images", lambda e: sign * e.label_free.get(name, math.nan))
 
 
 RULES = {
-    "source_val": Rule("the best step on held-out source images", lambda e: e.source_val),
-    "last": Rule("the last step", lambda e: e.source_val, last_step_only=True),
+    "source_val": Rule(
+        "the best step on held-out source images", "source_val", lambda e: e.source_val
+    ),
+    "last": Rule("the last step", "source_val", lambda e: e.source_val, last_step_only=True),
     "oracle": Rule(
         "the best step by the scored labels: an upper bound, not a result",
+        "scored_labels",
         lambda e: e.target.get("accuracy", math.nan),
-        reads_target_labels=True,
     ),
+    "domainbed_oracle": Rule(
+        "the last step of the best sample by the labels of held-out target images",
+        "held_out_labels",
+        lambda e: e.peeks.get("held_out", math.nan),
+        last_step_only=True,
+    ),
+    "target_val": Rule(
+        "the best step on a few labelled target images, which are not scored",
+        "held_out_labels",
+        lambda e: e.peeks.get("few", math.nan),
+    ),
+    LEAVE_ONE_OUT: Rule(
+        "the best step on each source in turn, left out of training",
+        "left_out_sources",
+        lambda e: e.peeks.get("left_out", math.nan),
+    ),
+    "entropy": _label_free("entropy", -1, "the most confident predictions for the target"),
+    "info_max": _label_free(
+        "info_max", 1, "the most confident and varied predictions for the target"
+    ),
+    "snd": _label_free("snd", 1, "the densest neighbourhoods among predictions for the target"),
+    "dev": _label_free("dev", -1, "the lowest source error, weighted to resemble the target"),
 }
 
 
@@ -34,7 +77,7 @@ def find_rule(typed: str) -> str:
 @dataclass(frozen=True)
 class Choice:
     sample: int
-    evaluation: Evaluation
+    evaluation: Evaluation  # its `target` covers no image whose label a held-out rule has read
 
 
 def select(
@@ -45,19 +88,20 @@ def select(
     Where source validation cannot see a method's adaptation, it has no say: sample 0 stands.
     """
     rule = RULES[name]
-    blind = not (source_validates or rule.reads_target_labels)
+    blind = rule.reads == "source_val" and not source_validates
     candidates = [
-        Choice(sample, evaluation)
+        (score, evaluation.step, -sample, evaluation)
         for sample, history in histories.items()
         if sample == 0 or not blind
         for evaluation in (history[-1:] if rule.last_step_only or blind else history)
-        if evaluation.competes and not math.isnan(rule.score(evaluation))
+        if evaluation.competes and not math.isnan(score := rule.score(evaluation))
     ]
-    return max(
-        candidates,
-        key=lambda c: (rule.score(c.evaluation), c.evaluation.step, -c.sample),
-        default=None,
-    )
+    if not candidates:
+        return None
+    *_, negated_sample, best = max(candidates, key=lambda candidate: candidate[:3])
+    if rule.reads == "held_out_labels" and best.target_unpeeked is not None:
+        best = replace(best, target=best.target_unpeeked)
+    return Choice(-negated_sample, best)
 
 
 def best_evaluation(
@@ -66,3 +110,17 @@ def best_evaluation(
     """The rule's pick within one trial."""
     choice = select(name, {0: history}, source_validates)
     return choice.evaluation if choice else None
+
+
+def steps_to_keep(name: str, history: Sequence[Evaluation], source_validates: bool) -> list[int]:
+    """The steps so far whose weights the rule may want."""
+    if name == LEAVE_ONE_OUT:  # other trials decide, so any step may win
+        return [evaluation.step for evaluation in history if evaluation.competes]
+    choice = best_evaluation(name, history, source_validates)
+    return [choice.step] if choice else []
+
+
+def stalled(history: Sequence[Evaluation]) -> int:
+    """How many competing evaluations have passed without a better source validation."""
+    scores = [evaluation.source_val for evaluation in history if evaluation.competes]
+    return len(scores) - 1 - scores.index(max(scores)) if scores else 0

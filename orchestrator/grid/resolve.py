@@ -75,6 +75,8 @@ def resolve_hparams(row: Row, suite: Suite, task: Task) -> dict[str, Any]:
     hparams["protocol"] = choose(hparams["protocol"], suite.protocols, f"{suite.name} protocol")
     steps = hparams["steps"]
     hparams["eval_every"] = min(hparams["eval_every"] or -(-steps // EVALUATIONS), steps)
+    if not method.source_validates:  # its validation score stands still while it adapts
+        hparams["patience"] = 0
 
     backbone = find_backbone(hparams["backbone"])
     if hparams["weights"] == "default" and backbone.small:

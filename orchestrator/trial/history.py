@@ -1,7 +1,7 @@
 """What a trial records as it trains. Selection rules read nothing else."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,10 @@ class Evaluation:
     target: Mapping[str, float]  # the sealed scores, by metric; empty without labels
     losses: Mapping[str, float]  # means since the evaluation before
     time: float  # seconds since 1970
+    label_free: Mapping[str, float] = field(default_factory=dict)  # entropy, info_max, snd, dev
+    peeks: Mapping[str, float] = field(default_factory=dict)  # accuracy on `held_out` and `few`
+    # Where those had to come from the scored images: the scores on the others.
+    target_unpeeked: Mapping[str, float] | None = None
 
 
 class Diverged(Exception):

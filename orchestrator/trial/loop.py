@@ -18,7 +18,7 @@ from torch import Tensor
 from dabench.datasets.batches import View
 from dabench.methods import Method, Problem, find_method
 from dabench.methods.registry import Plugin, settings_class
-from dabench.orchestrator.selection import best_evaluation
+from dabench.orchestrator.selection import stalled, steps_to_keep
 from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
 from dabench.orchestrator.trial.hardware import Hardware
@@ -58,7 +58,7 @@ class Training:
         self.parts = split(spec, data_dir)
         problem = _problem(spec, self.parts, data_dir)
         view = View(problem.image_size, problem.channels, torch.device(hardware.device))
-        self.feed, self.evaluator = Feed(spec, self.parts, view), Evaluator(self.parts, view)
+        self.feed, self.evaluator = Feed(spec, self.parts, view), Evaluator(spec, self.parts, view)
 
         hardware.reseed(derive_seed(spec.seed, "initial weights"))
         kind = find_method(spec.method, plugins)
@@ -74,10 +74,15 @@ class Training:
         self._predicted: list[Tensor] = []  # one row an evaluation
         self.kept: dict[int, dict[str, Tensor]] = {}  # weights, by step
 
+    @property
+    def finished(self) -> bool:
+        loop = self.spec.loop
+        return self.step >= loop.steps or 0 < loop.patience <= stalled(self.history)
+
     def run(self) -> Iterator[int]:
         """Take the remaining steps, yielding after each so that the caller may checkpoint."""
         loop = self.spec.loop
-        while self.step < loop.steps:
+        while not self.finished:
             started = time.perf_counter()
             self.take_step()
             due = self.step % loop.eval_every == 0 or self.step == loop.steps
@@ -105,16 +110,24 @@ class Training:
         losses = self.meter.pop_means()
         with self._precision():
             scores = self.evaluator.evaluate(self.method, self.step)
-        competes = self.step > self.method.warm_up_steps
         self.history.append(
-            Evaluation(self.step, competes, scores.source_val, scores.target, losses, time.time())
+            Evaluation(
+                step=self.step,
+                competes=self.step > self.method.warm_up_steps,
+                source_val=scores.source_val,
+                target=scores.target,
+                losses=losses,
+                time=time.time(),
+                label_free=scores.label_free,
+                peeks=scores.peeks,
+                target_unpeeked=scores.target_unpeeked,
+            )
         )
         self._predicted.append(scores.predicted)
         validates = self.method.source_validates
-        choices = (best_evaluation(rule, self.history, validates) for rule in self.keep)
-        steps = {self.spec.loop.steps, *(choice.step for choice in choices if choice)}
+        steps = {s for rule in self.keep for s in steps_to_keep(rule, self.history, validates)}
         self.kept = {step: weights for step, weights in self.kept.items() if step in steps}
-        if self.step in steps:
+        if self.step in steps or self.finished:
             self.kept[self.step] = self.weights()
 
     def predictions(self) -> dict[str, Tensor]:
@@ -128,12 +141,18 @@ class Training:
             "target": predicted[:, len(validation) :].clone(),
             "target_rows": torch.tensor(scored.rows),
             "target_labels": torch.tensor(scored.store.labels[scored.rows]),
+            "target_peeked": torch.tensor(self.evaluator.peeked),
         }
 
     def outputs(self) -> dict[str, dict[str, Tensor]]:
         """The tensors that a finished trial stores, by file."""
-        weights = {f"weights-{step}": kept for step, kept in self.kept.items()}
-        return weights | {"predictions": self.predictions()}
+        outputs = {f"weights-{step}": kept for step, kept in self.kept.items()}
+        outputs["predictions"] = self.predictions()
+        outputs["features"] = self.evaluator.features(self.method, self.step)
+        self.hardware.reseed(derive_seed(self.spec.seed, "pictures"))
+        if pictures := self.evaluator.pictures(self.method):
+            outputs["pictures"] = pictures
+        return outputs
 
     def weights(self) -> dict[str, Tensor]:
         return {

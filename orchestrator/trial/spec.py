@@ -23,6 +23,9 @@ class LoopSettings:
     steps: int = hparam(2000, "optimiser steps, every stage included", ge=1, le=10**9)
     batch_size: int = hparam(64, "images a step from each domain", ge=2, le=2**16)
     eval_every: int = hparam(0, "steps between evaluations; 0 for a tenth of `steps`", ge=0)
+    patience: int = hparam(
+        0, "end after this many evaluations with no better source validation; 0 never does", ge=0
+    )
     image_size: int = hparam(28, "side of the network's input, in pixels", ge=4, le=2048)
     augment: str = hparam("none", "augmentation of training images")
     protocol: str = hparam("default", "which images are adapted on and which are scored")

@@ -29,8 +29,9 @@ class Result:
     starts: Sequence[int] = ()  # the step that each attempt carried on from
     weights_sha256: str = ""
     classes: Sequence[str] = ()  # the names of the predicted labels
-    files: Mapping[str, str] = field(default_factory=dict)  # "predictions" and "weights-<step>"
+    files: Mapping[str, str] = field(default_factory=dict)  # as `Training.outputs` names them
     provenance: Mapping[str, str] = field(default_factory=dict)
+    pruned: bool = False  # `stopped` for good by a search's early stopping
     updated: float = field(default_factory=time.time)
 
     @property

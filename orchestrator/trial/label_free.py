@@ -1,0 +1,66 @@
+"""Scores that judge a model on the target without a single target label."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+SND_TEMPERATURE = 0.05
+RIDGE = 0.01  # on the domain classifier, whose features have unit variance on average
+ITERATIONS = 20
+
+
+def entropy(logits: Tensor) -> float:
+    """The mean entropy of the predictions, in nats. Lower is more confident."""
+    return float(torch.special.entr(logits.softmax(1)).sum(1).mean())
+
+
+def info_max(logits: Tensor) -> float:
+    """Mutual information between image and prediction: confident, and spread over the classes."""
+    return float(torch.special.entr(logits.softmax(1).mean(0)).sum()) - entropy(logits)
+
+
+def snd(logits: Tensor) -> float:
+    """Soft neighbourhood density (Saito et al. 2021). Higher means tighter clusters."""
+    predictions = F.normalize(logits.softmax(1), dim=1)
+    similarity = predictions @ predictions.T / SND_TEMPERATURE
+    return entropy(similarity.fill_diagonal_(-math.inf))
+
+
+def dev(errors: Tensor, weights: Tensor) -> float:
+    """Deep embedded validation (You et al. 2019): the target's error, from weighted source errors.
+
+    True weights have a mean of 1, so they serve as their own control variate.
+    """
+    weighted = weights.double() * errors
+    (_, covariance), (_, variance) = torch.stack([weighted, weights.double()]).cov().tolist()
+    slope = covariance / variance if variance > 1e-24 else 0.0
+    return float(weighted.mean() - slope * (weights.double().mean() - 1))
+
+
+def importance_weights(source: Tensor, target: Tensor) -> Tensor:
+    """p_target / p_source for each source feature, from a classifier that was not fitted on it."""
+    both = torch.cat([source, target])
+    both = (both - both.mean(0)) / both.var(0).mean().sqrt().clamp(min=1e-12)
+    source, target = F.pad(both, (0, 1), value=1.0).split([len(source), len(target)])
+    log_odds = source.new_empty(len(source))
+    for half in 0, 1:
+        log_odds[half::2] = source[half::2] @ _fit_log_odds(source[1 - half :: 2], target)
+    return log_odds.clamp(max=20).exp()
+
+
+def _fit_log_odds(source: Tensor, target: Tensor) -> Tensor:
+    """Logistic regression in which each domain has the same total weight."""
+    slopes = source.new_zeros(source.shape[1], requires_grad=True)
+    search = torch.optim.LBFGS([slopes], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        search.zero_grad()
+        loss = F.softplus(source @ slopes).mean() + F.softplus(-(target @ slopes)).mean()
+        loss = loss + RIDGE * slopes[:-1].square().sum()
+        loss.backward()
+        return loss.detach()
+
+    search.step(objective)
+    return slopes.detach()

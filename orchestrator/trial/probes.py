@@ -1,0 +1,46 @@
+"""Which target images each selection rule may look at. No choice here reads a label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dabench.datasets.splits import Part, split_target
+from dabench.orchestrator.trial.parts import Parts
+from dabench.orchestrator.trial.spec import TrialSpec
+from dabench.seeds import derive_seed
+
+MOST_PROBED = 1000  # the size of the DSN paper's labelled validation sets
+HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Rows of the target domain."""
+
+    unlabelled: np.ndarray  # for the label-free rules: some of those that a method may adapt on
+    held_out: np.ndarray  # for `domainbed_oracle`
+    few: np.ndarray  # for `target_val`: some of `held_out`
+
+
+def choose_probes(spec: TrialSpec, parts: Parts) -> Probes:
+    """Labels come from images that are not scored, where the target has any."""
+    scored, seed = parts.scored, spec.seed
+    if spec.hparams["setting"] == "supervised":
+        [validation] = parts.validation
+        return Probes(scored.rows[:0], validation.rows, sample(validation, MOST_PROBED, seed))
+
+    store = scored.store
+    adapted, _ = split_target(store, spec.protocol, seed)
+    unlabelled = sample(adapted, MOST_PROBED, seed)
+    if spec.protocol.scored == "adapted" and spec.protocol.adapted < 1:
+        rest = Part(store, np.setdiff1d(np.flatnonzero(store.splits == "train"), scored.rows))
+        return Probes(unlabelled, rest.rows, sample(rest, MOST_PROBED, seed))
+    pool = adapted if store.manifest.labelled else scored
+    few = sample(pool, min(int(HELD_OUT_SHARE * len(pool)), MOST_PROBED), seed)
+    return Probes(unlabelled, few, few)
+
+
+def sample(part: Part, count: int, seed: int) -> np.ndarray:
+    """Up to this many of a part's rows, in order. A smaller sample lies within a larger one."""
+    random = np.random.RandomState(derive_seed(seed, "probe", part.store.manifest.domain))
+    return np.sort(random.permutation(part.rows)[:count])
