@@ -3,6 +3,24 @@ from pathlib import Path
 
 import pytest
 
+from dabench.orchestrator.tracking.client import NO_CONTACT
+from support.commands import User
+
+
+def pytest_configure():
+    """No test may reach the developer's own workspace, cluster or tracking server."""
+    for name in "DABENCH_WORKSPACE", "DABENCH_DATA", "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
+        os.environ.pop(name, None)
+    os.environ.update(NO_CONTACT, AWS_EC2_METADATA_DISABLED="true")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -10,3 +28,20 @@ def real_data():
     if not os.environ.get("DABENCH_TEST_DATA"):
         pytest.skip("set DABENCH_TEST_DATA to a folder of real benchmark files")
     return Path(os.environ["DABENCH_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def quickstart_data(tmp_path_factory):
+    """A data folder in which the quickstart suite is prepared."""
+    from support.trials import plan_trial
+
+    folder = tmp_path_factory.mktemp("data")
+    plan_trial(folder, "source_only")
+    return folder
+
+
+@pytest.fixture
+def user(tmp_path, quickstart_data):
+    someone = User(tmp_path, quickstart_data)
+    yield someone
+    someone.leave()

@@ -119,7 +119,9 @@ class Workspace:
         if result.final:
             wanted = {"spec.json", "result.json", *result.files.values()}
             for name in set(self.folder.names(f"trials/{trial_id}")) - wanted:
-                if re.fullmatch(r"\..*\.part|attempt\.json|checkpoint-\d+|.*\.\w{8}\.safetensors", name):
+                if re.fullmatch(
+                    r"\..*\.part|attempt\.json|checkpoint-\d+|.*\.\w{8}\.safetensors", name
+                ):
                     self.folder.remove(f"trials/{trial_id}/{name}")
 
     def _format(self) -> int:

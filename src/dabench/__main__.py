@@ -1,0 +1,3 @@
+from dabench.orchestrator.cli.main import main
+
+main()

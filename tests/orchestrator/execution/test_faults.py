@@ -1,0 +1,168 @@
+"""Whatever happens to a local run, it ends as an undisturbed one does."""
+
+import signal
+import time
+
+import pandas as pd
+import pytest
+
+from dabench.orchestrator.workspace.workspace import Workspace
+from support.commands import User, wait_until
+from support.servers import MLflowServer, mlflow_runs
+
+pytestmark = pytest.mark.slow
+
+STEPS = 300
+GRID = {
+    "methods": ["slow_dann", "slow_adda", "dsn"],
+    "set": {"steps": STEPS, "dsn.steps": 10, "batch_size": 4},
+}
+RUN = "grid", "run", "grid.yaml", "--checkpoint-every", 0.3
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, quickstart_data):
+    user = User(tmp_path_factory.mktemp("undisturbed"), quickstart_data)
+    user.run("grid", "run", user.write_grid(**GRID))
+    return user
+
+
+@pytest.fixture(autouse=True)
+def grid(user):
+    user.write_grid(**GRID)
+
+
+def trial_of(method, undisturbed):
+    return undisturbed.table("trials").set_index("method").trial_id[method]
+
+
+def checkpoints(user, trial_id):
+    return sorted((user.workspace / "trials" / trial_id).glob("checkpoint-*"))
+
+
+def step_of(checkpoint):
+    return int(checkpoint.name.removeprefix("checkpoint-"))
+
+
+def reach(user, trial_id, step):
+    def saved():
+        return any(step_of(path) >= step for path in checkpoints(user, trial_id))
+
+    wait_until(saved, f"a checkpoint past step {step}")
+
+
+def starts(user, trial_id):
+    return Workspace(user.workspace).result(trial_id).starts
+
+
+def assert_as_undisturbed(user, undisturbed, uri=None):
+    columns = ["trial_id", "status", "weights_sha256"]
+    pd.testing.assert_frame_equal(
+        user.table("trials")[columns], undisturbed.table("trials")[columns]
+    )
+    ours, theirs = (
+        someone.table("leaderboard").filter(regex="^(?!.*seconds)")
+        for someone in (user, undisturbed)
+    )
+    pd.testing.assert_frame_equal(ours, theirs)
+
+    def runs(uri):
+        found = mlflow_runs(uri, "grid")
+        return sorted((run.data.tags["trial_id"], run.info.status, curve) for run, curve in found)
+
+    expected = runs(f"sqlite:///{undisturbed.workspace}/mlflow.db")
+    assert [(state, len(curve)) for _, state, curve in expected] == [("FINISHED", 10)] * 3
+    assert runs(uri or f"sqlite:///{user.workspace}/mlflow.db") == expected
+    assert not list(user.workspace.glob("trials/*/checkpoint-*"))
+    for family in user.started:
+        wait_until(lambda family=family: not family.living(), "Ray's processes to end", 90)
+
+
+def test_workers_killed_in_addas_two_stages_carry_on(user, undisturbed):
+    adda = trial_of("slow_adda", undisturbed)
+    driver = user.start(*RUN)
+    for step in 20, STEPS // 2 + 10:
+        reach(user, adda, step)
+        for worker in driver.workers():
+            worker.kill()
+    assert driver.wait() == 0
+    first, second, third = starts(user, adda)
+    assert first == 0 and 20 <= second < STEPS // 2 < third
+    assert_as_undisturbed(user, undisturbed)
+
+
+def test_a_killed_driver_is_followed_at_once_by_the_same_command(user, undisturbed):
+    dann = trial_of("slow_dann", undisturbed)
+    driver = user.start(*RUN)
+    reach(user, dann, 50)
+    driver.send(signal.SIGKILL)
+    assert driver.wait() == -signal.SIGKILL
+    user.run(*RUN)
+    assert starts(user, dann)[-1] >= 50
+    assert_as_undisturbed(user, undisturbed)
+
+
+def test_ctrl_c_and_sigterm_stop_a_grid_that_then_survives_a_cut_checkpoint(user, undisturbed):
+    dann = trial_of("slow_dann", undisturbed)
+    driver = user.start(*RUN)
+    reach(user, dann, 30)
+    assert user.ask("grid", "status")["counts"]["running"] >= 1
+    driver.press_ctrl_c()
+    assert driver.wait() == 130
+    assert "Traceback" not in driver.log.read_text()
+    assert user.table("trials").set_index("trial_id").status[dann] == "stopped"
+    assert user.table("leaderboard").query("method == 'slow_dann'")["mean"].isna().all()
+
+    stopped_at = step_of(checkpoints(user, dann)[-1])
+    driver = user.start(*RUN)
+    reach(user, dann, stopped_at + 20)
+    driver.send(signal.SIGTERM)
+    assert driver.wait() == 130
+
+    *_, whole, cut = checkpoints(user, dann)
+    cut.write_bytes(cut.read_bytes()[:-1000])
+    user.run(*RUN)
+    assert starts(user, dann) == [0, stopped_at, step_of(whole)]
+    assert_as_undisturbed(user, undisturbed)
+
+
+def test_training_goes_on_while_mlflow_is_down_and_sync_fills_the_gap(user, undisturbed, request):
+    server = MLflowServer(user.folder)
+    server.start()
+    request.addfinalizer(server.stop)
+    user.variables["MLFLOW_TRACKING_URI"] = server.uri
+    driver = user.start(*RUN)
+
+    def a_curve_is_growing():
+        time.sleep(0.3)
+        runs = mlflow_runs(server.uri, "grid")
+        return any(run.info.status == "RUNNING" and curve for run, curve in runs)
+
+    wait_until(a_curve_is_growing, "a live curve")
+    server.stop()
+    assert driver.wait() == 0
+    assert "dabench sync grid" in driver.log.read_text()
+    user.run("sync", exits=1)
+
+    server.start()
+    user.run("sync")
+    assert_as_undisturbed(user, undisturbed, server.uri)
+    [attached] = user.folder.glob("mlartifacts/**/leaderboard.csv")
+    assert set(pd.read_csv(attached).method) == set(GRID["methods"])
+
+
+def test_two_overlapping_grids_share_a_workspace(user, undisturbed):
+    other = user.write_grid("other", **GRID | {"methods": ["slow_dann", "source_only"]})
+    drivers = [user.start(*RUN), user.start("grid", "run", other, "--checkpoint-every", 0.3)]
+    assert [driver.wait() for driver in drivers] == [0, 0]
+    assert_as_undisturbed(user, undisturbed)
+    assert list(user.table("trials", "other").status) == ["done", "done"]
+    assert len(mlflow_runs(f"sqlite:///{user.workspace}/mlflow.db", "other")) == 2
+
+
+def test_a_worker_that_always_dies_is_given_up_on(user):
+    user.write_grid(methods=["dies", "source_only"], set={"steps": 4})
+    user.run(*RUN, exits=1)
+    trials = user.table("trials").set_index("method")
+    assert trials.status.to_dict() == {"dies": "failed", "source_only": "done"}
+    assert "died 6 times" in trials.error["dies"]
