@@ -112,6 +112,18 @@ def best_evaluation(
     return choice.evaluation if choice else None
 
 
+def with_left_out(
+    history: Sequence[Evaluation], stand_ins: Sequence[Sequence[Evaluation]]
+) -> list[Evaluation]:
+    """Each step, with the mean accuracy there of the trials that each left one source out."""
+    curves = [{e.step: e.target.get("accuracy", math.nan) for e in own} for own in stand_ins]
+
+    def mean(step: int) -> float:
+        return math.fsum(curve.get(step, math.nan) for curve in curves) / len(curves)
+
+    return [replace(e, peeks={**e.peeks, "left_out": mean(e.step)}) for e in history]
+
+
 def steps_to_keep(name: str, history: Sequence[Evaluation], source_validates: bool) -> list[int]:
     """The steps so far whose weights the rule may want."""
     if name == LEAVE_ONE_OUT:  # other trials decide, so any step may win

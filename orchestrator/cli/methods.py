@@ -19,7 +19,7 @@ def list_(
 ) -> None:
     """List the methods, or one method's keys. A task's recipe overrides their defaults."""
     from dabench.methods import find_method, list_methods
-    from dabench.orchestrator.grid.resolve import keys_of
+    from dabench.orchestrator.grid.keys import keys_of
 
     if method:
         rows = [

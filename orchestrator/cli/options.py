@@ -38,7 +38,9 @@ TrackingOption = Annotated[
 SelectionOption = Annotated[
     str | None,
     typer.Option(
-        "--selection", metavar="RULE", help="source_val, last or oracle; by default the grid's."
+        "--selection",
+        metavar="RULE",
+        help="Such as source_val, last, info_max or oracle; by default the grid's.",
     ),
 ]
 NameArgument = Annotated[

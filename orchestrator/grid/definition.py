@@ -1,7 +1,7 @@
 """A grid as the user defines it: a YAML file or a built-in name, and flags over it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,14 +9,29 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dabench.errors import InputError
-from dabench.names import choose, normalize
-from dabench.orchestrator.grid.values import check, parse_yaml
-from dabench.orchestrator.selection import find_rule
+from dabench.names import choose
+from dabench.orchestrator.grid.search import Search, read_samples, read_search
+from dabench.orchestrator.grid.values import (
+    by_key,
+    check,
+    listed,
+    mapping,
+    parse_yaml,
+    section,
+    text,
+    texts,
+)
+from dabench.orchestrator.selection import LEAVE_ONE_OUT, RULES, find_rule
 
 BUILT_IN = Path(__file__).parent / "builtin"
-KEYS = ("name", "methods", "datasets", "seeds", "set", "selection", "resources", "keep", "plugins")
+KEYS = (
+    *("name", "methods", "datasets", "seeds", "set"),
+    *("search", "selection", "resources", "keep", "plugins"),
+)
 MOST_TRIALS = 100_000
 LARGEST_FILE = 2**18
+
+Item = str | Mapping[str, Any]  # a name, or a name with keys, as YAML text or already read
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,7 @@ class Variant:
 
     method: str
     keys: Mapping[str, Any] = field(default_factory=dict)
+    datasets: tuple[str, ...] = ()  # the row runs only on these; by default on all
 
 
 @dataclass(frozen=True)
@@ -40,9 +56,11 @@ class Grid:
     name: str = "default"
     methods: tuple[Variant, ...] = ()
     datasets: tuple[str, ...] = ()
+    dataset_keys: tuple[tuple[str, Mapping[str, Any]], ...] = ()  # as `set`, by suite or task
     seeds: Sequence[int] = (0,)
     set: Mapping[str, Any] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)  # as `set`, but over a variant's keys
+    search: Search = field(default_factory=Search)
     selection: str = "source_val"
     resources: Resources = Resources()
     keep: tuple[str, ...] = ()
@@ -51,22 +69,42 @@ class Grid:
 
 def load_grid(
     source: str | Path | None = None,
-    methods: Sequence[str] | None = None,
-    datasets: Sequence[str] | None = None,
-    seeds: int | None = None,
-    assignments: Sequence[str] | None = None,
+    methods: Sequence[Item] | None = None,
+    datasets: Sequence[Item] | None = None,
+    seeds: int | Sequence[int] | None = None,
+    assignments: Sequence[str] | Mapping[str, Any] | None = None,
     name: str | None = None,
+    samples: int | None = None,
+    selection: str | None = None,
+    plugins: Sequence[str | Path] | None = None,
 ) -> Grid:
     """The grid in a file or of a built-in name, overridden as by the command's flags."""
     grid = Grid() if source is None else _read(_locate(str(source)))
+    named = [_dataset(_parsed(item, "-d")) for item in datasets or ()]
+    if not isinstance(assignments, Mapping):
+        assignments = by_key(map(_assignment, assignments or ()), "--set")
     grid = replace(
         grid,
         name=grid.name if name is None else name,
-        methods=tuple(_variant(parse_yaml(text, "-m")) for text in methods or ()) or grid.methods,
-        datasets=tuple(datasets or ()) or grid.datasets,
+        methods=tuple(_variant(_parsed(item, "-m")) for item in methods or ()) or grid.methods,
+        datasets=tuple(dataset for dataset, _ in named) or grid.datasets,
+        dataset_keys=(*grid.dataset_keys, *(item for item in named if item[1])),
         seeds=grid.seeds if seeds is None else _seeds(seeds),
-        flags=_keys(map(_assignment, assignments or ()), "--set"),
+        flags=mapping(assignments, "--set"),
+        selection=grid.selection if selection is None else find_rule(selection),
+        plugins=(*grid.plugins, *map(Path, plugins or ())),
     )
+    if samples is not None:
+        grid = replace(grid, search=replace(grid.search, samples=read_samples(samples)))
+    elif grid.search.samples == 1 and grid.search != Search():
+        raise InputError("A search needs `samples`, at least 2: the first is the default.")
+    if grid.selection not in (*grid.keep, LEAVE_ONE_OUT):  # that one would keep every step
+        grid = replace(grid, keep=(*grid.keep, grid.selection))
+    _check(grid)
+    return grid
+
+
+def _check(grid: Grid) -> None:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", grid.name):
         raise InputError(
             f"'{grid.name}' cannot name a grid: use up to 100 letters, digits, - and _. "
@@ -77,7 +115,15 @@ def load_grid(
             "A grid needs at least one method (-m) and one dataset (-d). "
             "To try dabench out: dabench grid run quickstart"
         )
-    return grid
+    if grid.search.early_stopping and RULES[grid.selection].reads_target_labels:
+        raise InputError(
+            f"early_stopping cannot follow {grid.selection}: "
+            "target labels would decide which trials train."
+        )
+    if grid.search.early_stopping and grid.selection == LEAVE_ONE_OUT:
+        raise InputError(
+            f"early_stopping cannot follow {LEAVE_ONE_OUT}, whose score comes from other trials."
+        )
 
 
 def _locate(source: str) -> Path:
@@ -95,80 +141,79 @@ def _read(path: Path) -> Grid:
         content = file.read(LARGEST_FILE + 1)
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path} is too large for a grid: the limit is {LARGEST_FILE // 1024} KB.")
-    given = _mapping(parse_yaml(content, str(path)), str(path))
-    keys = {
-        choose(key, KEYS, "grid key"): value for key, value in given.items() if value is not None
-    }
+    keys = section(parse_yaml(content, str(path)), KEYS, str(path), "grid")
+    datasets = list(map(_dataset, listed(keys.get("datasets"))))
+    plugins = texts(keys.get("plugins"), "A plugin")
     return Grid(
-        name=_text(keys.get("name", path.stem), "name"),
-        methods=tuple(map(_variant, _listed(keys.get("methods")))),
-        datasets=_texts(keys.get("datasets"), "A dataset"),
+        name=text(keys.get("name", path.stem), "name"),
+        methods=tuple(map(_variant, listed(keys.get("methods")))),
+        datasets=tuple(name for name, _ in datasets),
+        dataset_keys=tuple((name, own) for name, own in datasets if own),
         seeds=_seeds(keys.get("seeds", 1)),
-        set=_mapping(keys.get("set"), "set"),
-        selection=find_rule(_text(keys.get("selection", "source_val"), "selection")),
-        resources=_resources(_mapping(keys.get("resources"), "resources")),
-        keep=tuple(map(find_rule, _texts(keys.get("keep"), "A rule to keep"))),
-        plugins=tuple(path.parent / name for name in _texts(keys.get("plugins"), "A plugin")),
+        set=mapping(keys.get("set"), "set"),
+        search=read_search(keys.get("search")),
+        selection=find_rule(text(keys.get("selection", "source_val"), "selection")),
+        resources=_resources(keys.get("resources")),
+        keep=tuple(map(find_rule, texts(keys.get("keep"), "A rule to keep"))),
+        plugins=tuple(path.parent / Path(name).expanduser() for name in plugins),
     )
 
 
+def _parsed(item: Item, flag: str) -> Any:
+    return parse_yaml(item, flag) if isinstance(item, str) else item
+
+
 def _variant(item: Any) -> Variant:
+    method, keys = _named(item, "method", "dsn: {similarity: mmd}")
+    limited = "datasets" in keys
+    datasets = texts(keys.pop("datasets", None), f"A dataset of {method}")
+    if limited and not datasets:
+        raise InputError(f"The `datasets` of {method} must name at least one.")
+    return Variant(method, keys, datasets)
+
+
+def _dataset(item: Any) -> tuple[str, dict[str, Any]]:
+    return _named(item, "dataset", "digits/mnist:usps: {protocol: adda}")
+
+
+def _named(item: Any, kind: str, example: str) -> tuple[str, dict[str, Any]]:
+    """A list's item: a name, or a name with keys of its own."""
     if not isinstance(item, dict):
-        return Variant(_text(item, "A method"))
+        return text(item, f"A {kind}"), {}
     if len(item) != 1:
         raise InputError(
-            "Write one method an item, with its keys, such as `- dsn: {similarity: mmd}`. "
+            f"Write one {kind} an item, with its keys, such as `- {example}`. "
             f"This item has {len(item)}: {', '.join(map(str, item))}."
         )
-    [(method, keys)] = item.items()
-    return Variant(str(method), _mapping(keys, f"The variant of {method}"))
+    [(name, keys)] = item.items()
+    if not isinstance(keys, dict | None):
+        raise InputError(
+            f"A colon and a space after {name} must be followed by keys, as in `{example}`."
+        )
+    return text(name, f"A {kind}"), mapping(keys, str(name))
 
 
 def _seeds(value: Any) -> Sequence[int]:
-    if not isinstance(value, list):
+    if not isinstance(value, list | tuple | range):
         count = check(Annotated[int, Field(ge=1)], value, "seeds")
         if count > MOST_TRIALS:
             raise InputError(f"{count:,} seeds are too many: a grid holds {MOST_TRIALS:,} trials.")
         return range(count)
-    seeds = [check(Annotated[int, Field(ge=0, lt=2**32)], seed, "A seed") for seed in value]
+    kind = Annotated[int, Field(ge=0, lt=2**32)]
+    seeds = [check(kind, seed, "A seed") for seed in value]
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError("A list of seeds must name at least one, and each only once.")
     return seeds
 
 
-def _resources(given: Mapping[str, Any]) -> Resources:
+def _resources(value: Any) -> Resources:
     kinds = {"cpus": Annotated[int, Field(ge=1)], "gpus": Annotated[float, Field(ge=0, le=1)]}
-    named = {choose(key, kinds, "resource"): value for key, value in given.items()}
-    return Resources(**{key: check(kinds[key], named[key], f"resources.{key}") for key in named})
+    given = section(value, kinds, "resources")
+    return Resources(**{key: check(kinds[key], given[key], f"resources.{key}") for key in given})
 
 
-def _assignment(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
+def _assignment(typed: str) -> tuple[str, Any]:
+    key, equals, value = typed.partition("=")
     if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as steps=500, not '{text}'.")
+        raise InputError(f"--set takes KEY=VALUE, such as steps=500, not '{typed}'.")
     return key, parse_yaml(value, f"--set {key}")
-
-
-def _mapping(value: Any, where: str) -> dict[str, Any]:
-    return {} if value is None else _keys(check(dict, value, where).items(), where)
-
-
-def _keys(pairs: Iterable[tuple[Any, Any]], where: str) -> dict[str, Any]:
-    keys: dict[str, Any] = {}
-    for typed, value in pairs:
-        if (key := normalize(str(typed))) in keys:
-            raise InputError(f"{where} has the key '{key}' twice.")
-        keys[key] = value
-    return keys
-
-
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
-def _texts(value: Any, what: str) -> tuple[str, ...]:
-    return tuple(_text(item, what) for item in _listed(value))
-
-
-def _text(value: Any, what: str) -> str:
-    return check(str, value if isinstance(value, list | dict) else str(value), what).strip()

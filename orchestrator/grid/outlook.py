@@ -7,7 +7,8 @@ from typing import Any
 
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.estimate import estimate_seconds
-from dabench.orchestrator.grid.plan import Cell, plan_grid
+from dabench.orchestrator.grid.plan import count_trials, plan_grid
+from dabench.orchestrator.grid.resolve import Cell
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -17,7 +18,7 @@ class CellOutlook:
     task: str
     method: str
     variant: str
-    hparams: Mapping[str, Any]
+    hparams: Mapping[str, Any]  # of sample 0
     trials: int
     to_train: int
     trial_ids: list[str]  # none until its data and weights are at hand
@@ -41,15 +42,15 @@ def look_ahead(grid: Grid, workspace: Workspace, data: DataFolder, retry_failed:
     ids: dict[Cell, list[str]] = {cell: [] for cell in plan.cells}
     for trial in plan.trials:
         ids[trial.cell].append(trial.spec.id)
-    to_train, seeds = Counter(trial.cell for trial in left), len(grid.seeds)
+    to_train = Counter(trial.cell for trial in left)
     cells = [
         CellOutlook(
             str(cell.task),
             cell.row.method.name,
             cell.row.variant,
             cell.hparams,
-            trials=seeds,
-            to_train=to_train[cell] if ids[cell] else seeds,
+            trials=count_trials(grid, cell),
+            to_train=to_train[cell] if ids[cell] else count_trials(grid, cell),
             trial_ids=ids[cell],
         )
         for cell in plan.cells

@@ -1,46 +1,27 @@
 """Expands a grid into trials. Whatever is wrong with a grid is found here, before any training."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from dabench.datasets.prepare import prepare_command
-from dabench.datasets.registry import find_tasks
+from dabench.datasets.registry import parse_task
 from dabench.datasets.store import Manifest, read_manifest
-from dabench.datasets.suite import Suite, Task
+from dabench.datasets.suite import Task
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.registry import Plugin, list_methods
+from dabench.orchestrator.grid.advice import advise
 from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
-from dabench.orchestrator.grid.resolve import Row, resolve_hparams, resolve_rows
+from dabench.orchestrator.grid.plugins import find_plugins
+from dabench.orchestrator.grid.resolve import Cell, resolve_cells
+from dabench.orchestrator.selection import LEAVE_ONE_OUT
 from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.trial.spec import TrialSpec
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.pretrained import Pretrained
 from dabench.orchestrator.workspace.records import Entry, GridRecord, Result, least_official
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One row on one task: a trial a seed."""
-
-    row: Row
-    suite: Suite
-    task: Task
-    hparams: Mapping[str, Any]
-
-    @property
-    def pretrained(self) -> Pretrained:
-        return Pretrained(self.hparams["backbone"], self.hparams["weights"])
-
-    @property
-    def work(self) -> float:
-        """A trial's rough cost, to order trials and to tell how much of a grid is left."""
-        h = self.hparams
-        pixels = h["steps"] * h["batch_size"] * len(self.task.sources) * h["image_size"] ** 2
-        return pixels * self.row.method.cost * (1 if find_backbone(h["backbone"]).small else 10)
 
 
 @dataclass(frozen=True)
@@ -53,63 +34,54 @@ class PlannedTrial:
 @dataclass(frozen=True)
 class Plan:
     grid: Grid
-    plugins: tuple[Plugin, ...]
+    plugins: tuple[Plugin, ...]  # those that its methods come from
     cells: list[Cell]
     trials: list[PlannedTrial]  # of the cells whose data and weights are at hand
     missing: dict[str, str]  # what is not, and the command that gets it
 
     @cached_property
     def record(self) -> GridRecord:
-        return GridRecord(self.grid.name, self.grid.selection, [t.entry for t in self.trials])
+        grid, entries = self.grid, [trial.entry for trial in self.trials]
+        return GridRecord(grid.name, grid.selection, entries, grid.search.early_stopping)
 
     def to_train(self, results: Mapping[str, Result], retry_failed: bool) -> list[PlannedTrial]:
         """Each unfinished trial once. Long ones go first, so that none starts last and alone."""
-        settled = {"done", "diverged"} if retry_failed else {"done", "diverged", "failed"}
-        left = {t.spec.id: t for t in self.trials if results[t.spec.id].status not in settled}
+
+        def wanted(trial: PlannedTrial) -> bool:
+            result = results[trial.spec.id]
+            given_up = result.status == "failed" and not retry_failed
+            return not (given_up or self.record.settled(trial.entry, result))
+
+        # Where trials share an id, the lowest sample speaks for them: it may not be stopped early.
+        left: dict[str, PlannedTrial] = {}
+        for trial in sorted(filter(wanted, self.trials), key=lambda trial: trial.entry.sample):
+            left.setdefault(trial.spec.id, trial)
         return sorted(left.values(), key=lambda trial: -trial.entry.work)
 
     @property
     def warnings(self) -> list[str]:
-        """A gain means something only over source-only on the same backbone."""
-        baselines = {
-            (cell.task, cell.hparams["backbone"])
-            for cell in self.cells
-            if cell.row.method.name == "source_only"
-        }
-        alone: dict[str, dict[str, None]] = {}
-        for cell in self.cells:
-            if (cell.task, cell.hparams["backbone"]) not in baselines:
-                alone.setdefault(cell.hparams["backbone"], {})[cell.row.method.name] = None
-        return [
-            f"No source-only row shares the {backbone} backbone of {', '.join(methods)}. "
-            f"Add the variant: -m 'source_only: {{backbone: {backbone}}}'"
-            for backbone, methods in alone.items()
-        ]
+        return advise(self.grid, self.cells)
 
 
 def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     """With `fetch`, first get the data and weights that are missing."""
-    plugins = tuple(_read_plugin(path) for path in grid.plugins)
-    rows = resolve_rows(grid, list_methods(plugins))
+    plugins = find_plugins(grid.plugins)
     data.pull_manifests()
-    found = [find_tasks(text, data.local) for text in grid.datasets]
-    suites = {task: suite for suite, tasks in found for task in tasks}
-    if (count := len(rows) * len(suites) * len(grid.seeds)) > MOST_TRIALS:
-        raise InputError(f"This grid has {count:,} trials, and the limit is {MOST_TRIALS:,}.")
-    cells = [
-        Cell(row, suite, task, resolve_hparams(row, suite, task))
-        for task, suite in suites.items()
-        for row in rows
-    ]
+    cells = resolve_cells(grid, list_methods(plugins), data.local)
+    _check_size(grid, cells)
+    used = {cell.row.method.name for cell in cells}
+    plugins = tuple(plugin for plugin in plugins if used & plugin.methods().keys())
+    hashes = {name: plugin.sha256 for plugin in plugins for name in plugin.methods()}
 
-    domains = {(t.suite, name): suite for t, suite in suites.items() for name in t.domains}
+    domains = {(c.task.suite, name): c.suite for c in cells for name in c.task.domains}
+    starts = {cell: Pretrained(cell.hparams["backbone"], cell.hparams["weights"]) for cell in cells}
     manifests = {
         key: data.prepare(suite, key[1]) if fetch else read_manifest(data.local, *key)
         for key, suite in domains.items()
     }
     fingerprints = {
         weights: weights.fetch(data) if fetch else weights.fingerprint(data)
-        for weights in dict.fromkeys(cell.pretrained for cell in cells)
+        for weights in dict.fromkeys(starts.values())
     }
     missing = {
         "/".join(key): prepare_command(domains[key], key[1])
@@ -117,26 +89,34 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
         if not manifest
     } | {str(weights): weights.command for weights, found in fingerprints.items() if not found}
 
-    trials = []
+    trials: list[PlannedTrial] = []
     for cell in cells:
-        ready = [m for name in cell.task.domains if (m := manifests[cell.task.suite, name])]
-        if len(ready) == len(cell.task.domains) and (weights := fingerprints[cell.pretrained]):
-            _check_labels(cell, ready)
-            trials += _trials(cell, grid, ready, weights, plugins)
-            if fetch:
-                split(trials[-1].spec, data.local)  # refuses data too small for the protocol
+        ready = {name: m for name in cell.task.domains if (m := manifests[cell.task.suite, name])}
+        if len(ready) == len(cell.task.domains) and (weights := fingerprints[starts[cell]]):
+            _check_labels(cell, list(ready.values()))
+            trials += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
+    if fetch:
+        _check_splits([trial.spec for trial in trials], data)
     return Plan(grid, plugins, cells, trials, missing)
 
 
-def _read_plugin(path: Path) -> Plugin:
-    if not path.is_file():
-        raise InputError(f"There is no plugin file {path}.")
-    return Plugin(path.name, path.read_bytes())
+def count_trials(grid: Grid, cell: Cell) -> int:
+    return len(cell.samples) * len(grid.seeds) * (1 + len(_left_out_tasks(grid, cell)))
+
+
+def _check_size(grid: Grid, cells: Sequence[Cell]) -> None:
+    # First without resolving anything, which for a vast grid would take minutes.
+    count = sum(cell.draws if cell.searched else 1 for cell in cells) * len(grid.seeds)
+    if count <= MOST_TRIALS:
+        count = sum(count_trials(grid, cell) for cell in cells)
+    if count > MOST_TRIALS:
+        raise InputError(f"This grid has {count:,} trials, and the limit is {MOST_TRIALS:,}.")
 
 
 def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
     *sources, target = manifests
-    for manifest in [target] if cell.hparams["setting"] == "supervised" else sources:
+    needed = {"supervised": [target], "semi": manifests}.get(cell.hparams["setting"], sources)
+    for manifest in needed:
         if not manifest.labelled:
             raise InputError(
                 f"{cell.row.method.name} cannot run on {cell.task}: "
@@ -149,40 +129,67 @@ def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
         )
 
 
+def _check_splits(specs: Sequence[TrialSpec], data: DataFolder) -> None:
+    """Refuses data that is too small for its protocol."""
+    for spec in {(s.task, s.hparams["protocol"], s.hparams["setting"]): s for s in specs}.values():
+        split(spec, data.local)
+
+
+def _left_out_tasks(grid: Grid, cell: Cell) -> list[Task]:
+    """For `leave_one_domain_out`: each source in turn is the target of the others."""
+    if LEAVE_ONE_OUT not in (grid.selection, *grid.keep):
+        return []
+    sources = cell.task.sources
+    if len(sources) < 2:
+        raise InputError(f"{LEAVE_ONE_OUT} needs two or more sources, and {cell.task} has one.")
+    if cell.hparams["setting"] == "supervised":
+        return []
+    return [
+        parse_task(cell.suite, f"{'+'.join(name for name in sources if name != left)}:{left}")
+        for left in sources
+    ]
+
+
 def _trials(
-    cell: Cell, grid: Grid, manifests: list[Manifest], weights: str, plugins: tuple[Plugin, ...]
-) -> list[PlannedTrial]:
-    method, task = cell.row.method, cell.task
-    hparams = {**cell.hparams, "weights": weights}
-    protocol = cell.suite.protocols[hparams["protocol"]]
-    data = {manifest.domain: manifest.fingerprint for manifest in manifests}
-    plugin = next((p.sha256 for p in plugins if method.name in p.methods()), "")
-    specs = [
-        TrialSpec(
+    grid: Grid, cell: Cell, manifests: Mapping[str, Manifest], weights: str, plugin: str
+) -> Iterator[PlannedTrial]:
+    method, protocol = cell.row.method, cell.suite.protocols[cell.hparams["protocol"]]
+    adapts = cell.hparams["setting"] in ("da", "semi")
+
+    def plan(task: Task, sample: int, hparams: Mapping[str, Any], seed: int) -> PlannedTrial:
+        data = {name: manifests[name].fingerprint for name in task.domains}
+        spec = TrialSpec(
             method.name, method.version, task, protocol, data, hparams, seed, plugin_sha256=plugin
         )
-        for seed in grid.seeds
-    ]
-    return [
-        PlannedTrial(
-            cell,
-            spec,
-            Entry(
-                trial_id=spec.id,
-                suite=task.suite,
-                task=task.name,
-                method=method.name,
-                variant=cell.row.variant,
-                seed=spec.seed,
-                sample=0,
-                hparams=hparams,
-                data=least_official(manifest.origin for manifest in manifests),
-                data_fingerprint="+".join(data.values()),
-                metrics=cell.suite.metrics,
-                transductive=hparams["setting"] == "da" and protocol.scored == "adapted",
-                source_validates=method.source_validates,
-                work=cell.work,
-            ),
+        entry = Entry(
+            trial_id=spec.id,
+            suite=task.suite,
+            task=task.name,
+            method=method.name,
+            variant=cell.row.variant,
+            seed=seed,
+            sample=sample,
+            hparams=hparams,
+            data=least_official(manifests[name].origin for name in task.domains),
+            data_fingerprint="+".join(data.values()),
+            metrics=cell.suite.metrics,
+            transductive=adapts and protocol.scored == "adapted",
+            source_validates=method.source_validates,
+            work=method.cost * _work(task, hparams),
         )
-        for spec in specs
-    ]
+        return PlannedTrial(cell, spec, entry)
+
+    left_out = _left_out_tasks(grid, cell)
+    for sample, resolved in cell.samples.items():
+        hparams = {**resolved, "weights": weights}
+        for seed in grid.seeds:
+            yield (trial := plan(cell.task, sample, hparams, seed))
+            for task in left_out:
+                helper = plan(task, sample, hparams, seed)
+                yield replace(helper, entry=replace(helper.entry, stands_in_for=trial.spec.id))
+
+
+def _work(task: Task, h: Mapping[str, Any]) -> float:
+    """A trial's rough cost, to order trials and to tell how much of a grid is left."""
+    pixels = h["steps"] * h["batch_size"] * len(task.sources) * h["image_size"] ** 2
+    return pixels * (1 if find_backbone(h["backbone"]).small else 10)

@@ -1,137 +1,158 @@
-"""Every hyperparameter of one row on one task.
+"""A grid's cells: every hyperparameter of each row on each task.
 
-Precedence: declared defaults < the task's recipe < the method's defaults for the task < the grid's
-`set` < the variant's own keys < flags.
+Precedence: declared defaults < the task's recipe < the method's defaults for the task < a search's
+draws < the grid's `set` < a suite's keys < a task's keys < the variant's own keys < flags.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
-from functools import cache
-from typing import Annotated, Any, get_type_hints
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
-from pydantic import Field
-
-from dabench.datasets.augment import AUGMENTATIONS
+from dabench.datasets.registry import find_tasks
 from dabench.datasets.suite import Suite, Task
 from dabench.errors import InputError
+from dabench.hparams import Space
 from dabench.methods import Method
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.registry import ALIASES, settings_class
+from dabench.methods.registry import settings_class
 from dabench.names import choose
-from dabench.orchestrator.grid.definition import Grid, Variant
-from dabench.orchestrator.grid.values import check
-from dabench.orchestrator.trial.spec import LoopSettings, pick
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.keys import (
+    Known,
+    by_method,
+    checked_keys,
+    checked_space,
+    checked_value,
+    keys_of,
+    method_named,
+)
+from dabench.orchestrator.grid.search import NEVER_SEARCHED, draw
+from dabench.orchestrator.trial.spec import pick
 
 EVALUATIONS = 10  # a trial, unless `eval_every` is given
 
-
-@dataclass(frozen=True)
-class Key:
-    kind: Any
-    default: Any
-    meaning: str
+Hparams = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Row:
-    """A method with everything that the user set for it."""
-
     method: type[Method]
     variant: str  # its own keys, as the leaderboard shows them
-    overrides: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.method.name} ({self.variant})" if self.variant else self.method.name
 
 
-@cache
-def keys_of(method: type[Method]) -> dict[str, Key]:
-    keys = {}
-    for settings in (LoopSettings, settings_class(method)):
-        hints = get_type_hints(settings)
-        for field in fields(settings):
-            finite = {"allow_inf_nan": False} if hints[field.name] is float else {}
-            limits = Field(**field.metadata.get("limits", {}), **finite)  # type: ignore[call-overload]
-            kind = Annotated[hints[field.name], limits]  # type: ignore[valid-type]
-            keys[field.name] = Key(kind, field.default, field.metadata.get("meaning", ""))
-    return keys
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One row on one task: a trial for each sample and seed."""
+
+    row: Row
+    suite: Suite
+    task: Task
+    fixed: Mapping[str, Any]  # by the user
+    space: Mapping[str, Space]  # the grid's own
+    draws: int
+
+    @cached_property
+    def hparams(self) -> Hparams:
+        """The default configuration, which is sample 0."""
+        method, task, recipe = self.row.method, self.task, self.suite.recipe_for(self.task)
+        given = vars(recipe) | method.defaults(task.suite, task.name, recipe.backbone)
+        if unknown := given.keys() - keys_of(method).keys():
+            raise InputError(f"{method.name} has a default for '{min(unknown)}', but no such key.")
+        given = {name: key.default for name, key in keys_of(method).items()} | given
+        hparams = {
+            name: self.fixed[name] if name in self.fixed else checked_value(method, name, value)
+            for name, value in given.items()
+        }
+        kind = f"{task.suite} protocol"
+        hparams["protocol"] = choose(hparams["protocol"], self.suite.protocols, kind)
+        steps = hparams["steps"]
+        hparams["eval_every"] = min(hparams["eval_every"] or -(-steps // EVALUATIONS), steps)
+        if not method.source_validates:  # its validation score stands still while it adapts
+            hparams["patience"] = 0
+        if hparams["weights"] == "default" and find_backbone(hparams["backbone"]).small:
+            hparams["weights"] = "none"
+        return self._accepted(hparams)
+
+    @cached_property
+    def searched(self) -> dict[str, Space]:
+        declared = {
+            name: key.search for name, key in keys_of(self.row.method).items() if key.search
+        }
+        return {
+            name: space
+            for name, space in {**declared, **self.space}.items()
+            if name not in self.fixed and name not in NEVER_SEARCHED
+        }
+
+    @cached_property
+    def samples(self) -> dict[int, Hparams]:
+        """Each configuration once, under the first sample that draws it."""
+        method, default = self.row.method, self.hparams
+        samples, seen = {0: default}, {tuple(default[name] for name in self.searched)}
+        for sample in range(1, self.draws):
+            drawn = {
+                name: checked_value(method, name, draw(space, name, sample, default[name]))
+                for name, space in self.searched.items()
+            }
+            if (values := tuple(drawn.values())) not in seen:
+                seen.add(values)
+                samples[sample] = self._accepted(default | drawn)
+        return samples
+
+    def _accepted(self, hparams: Hparams) -> Hparams:
+        method, backbone = self.row.method, find_backbone(hparams["backbone"])
+        objection = method.objection(pick(settings_class(method), hparams))
+        if hparams["image_size"] < backbone.smallest_image:
+            objection = f"{backbone.name} needs an image_size of at least {backbone.smallest_image}"
+        if objection:
+            raise InputError(f"{method.name} cannot run on {self.task}: {objection}.")
+        return hparams
 
 
-def resolve_rows(grid: Grid, known: Mapping[str, type[Method]]) -> list[Row]:
-    """The grid's rows, each once, with every key and value checked."""
-    methods = [_method(variant.method, known) for variant in grid.methods]
-    shared, flags = (_by_method(keys, methods, known) for keys in (grid.set, grid.flags))
-    rows = (
-        _row(method, variant, shared[method], flags[method])
-        for method, variant in zip(methods, grid.methods, strict=True)
-    )
-    return list({(row.method, row.variant): row for row in rows}.values())
+def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
+    """Each row on each of its tasks once, with every key and value that the user gave checked."""
+    found = [find_tasks(text, data_dir) for text in grid.datasets]
+    suites = {task: suite for suite, tasks in found for task in tasks}
+    methods = [method_named(variant.method, known) for variant in grid.methods]
+    spread = partial(by_method, methods=methods, known=known)
+    shared, flags = spread(grid.set), spread(grid.flags)
+    spaces = spread(grid.search.space, checker=checked_space)
+    scoped = [(_scope(text, data_dir), spread(keys)) for text, keys in grid.dataset_keys]
+    _refuse_repeats([scope for scope, _ in scoped])
+    scoped.sort(key=lambda item: isinstance(item[0], Task))
+
+    cells: dict[Task, dict[Row, Cell]] = {task: {} for task in suites}
+    for method, variant in zip(methods, grid.methods, strict=True):
+        own = checked_keys(method, variant.keys)
+        over = own | flags[method]
+        row = Row(method, ", ".join(f"{name}={over[name]}" for name in sorted(own)))
+        limits = {_scope(text, data_dir) for text in variant.datasets}
+        for task, suite in suites.items():
+            if not limits or task in limits or task.suite in limits:
+                fixed = dict(shared[method])
+                for scope, keys in scoped:
+                    fixed |= keys[method] if scope in (task, task.suite) else {}
+                cell = Cell(row, suite, task, fixed | over, spaces[method], grid.search.samples)
+                cells[task].setdefault(row, cell)
+    if not any(cells.values()):
+        raise InputError("No method runs: each one's own `datasets` leave out the grid's tasks.")
+    return [cell for rows in cells.values() for cell in rows.values()]
 
 
-def resolve_hparams(row: Row, suite: Suite, task: Task) -> dict[str, Any]:
-    method, recipe = row.method, suite.recipe_for(task)
-    keys = keys_of(method)
-    hparams = {name: key.default for name, key in keys.items()} | asdict(recipe)
-    hparams |= method.defaults(task.suite, task.name, recipe.backbone) | dict(row.overrides)
-    # One spelling for one value, so that `lr: 1` and `lr: 1.0` are the same trial.
-    hparams = {name: _value(method, name, value) for name, value in hparams.items()}
-    hparams["protocol"] = choose(hparams["protocol"], suite.protocols, f"{suite.name} protocol")
-    steps = hparams["steps"]
-    hparams["eval_every"] = min(hparams["eval_every"] or -(-steps // EVALUATIONS), steps)
-    if not method.source_validates:  # its validation score stands still while it adapts
-        hparams["patience"] = 0
-
-    backbone = find_backbone(hparams["backbone"])
-    if hparams["weights"] == "default" and backbone.small:
-        hparams["weights"] = "none"
-    objection = method.objection(pick(settings_class(method), hparams))
-    if hparams["image_size"] < backbone.smallest_image:
-        objection = f"{backbone.name} needs an image_size of at least {backbone.smallest_image}"
-    if objection:
-        raise InputError(f"{method.name} cannot run on {task}: {objection}.")
-    return hparams
+def _scope(text: str, data_dir: Path) -> Task | str:
+    """One task, or a suite's name, which covers every task that its domains can make."""
+    suite, tasks = find_tasks(text, data_dir)
+    return tasks[0] if text.partition("/")[2] else suite.name
 
 
-def _row(
-    method: type[Method], variant: Variant, shared: dict[str, Any], flags: dict[str, Any]
-) -> Row:
-    own = _checked(method, variant.keys)
-    overrides = shared | own | flags
-    label = ", ".join(f"{name}={overrides[name]}" for name in sorted(own))
-    return Row(method, label, overrides)
-
-
-def _by_method(
-    given: Mapping[str, Any], methods: Iterable[type[Method]], known: Mapping[str, type[Method]]
-) -> dict[type[Method], dict[str, Any]]:
-    """`lr` reaches every method that has it, and `dann.lr` one method, over `lr`."""
-    reached: dict[type[Method], dict[str, Any]] = {method: {} for method in methods}
-    for key in sorted(given, key=lambda key: "." in key):
-        owner, _, name = key.rpartition(".")
-        if owner:
-            # A method that -m leaves out may keep its keys in the file.
-            targets = [_method(owner, known)]
-        else:
-            name = choose(name, {name for method in reached for name in keys_of(method)}, "key")
-            targets = [method for method in reached if name in keys_of(method)]
-        for method in targets:
-            reached.get(method, {}).update(_checked(method, {name: given[key]}))
-    return reached
-
-
-def _checked(method: type[Method], given: Mapping[str, Any]) -> dict[str, Any]:
-    named = {choose(key, keys_of(method), f"{method.name} key"): given[key] for key in given}
-    return {name: _value(method, name, value) for name, value in named.items()}
-
-
-def _value(method: type[Method], name: str, value: Any) -> Any:
-    value = check(keys_of(method)[name].kind, value, f"{method.name}'s {name}")
-    if name == "backbone":
-        return find_backbone(value).name
-    if name == "augment":
-        return choose(value, AUGMENTATIONS, "augmentation")
-    if name == "weights" and value.lower() in ("none", "default"):
-        return value.lower()
-    return value
-
-
-def _method(typed: str, known: Mapping[str, type[Method]]) -> type[Method]:
-    name = choose(typed, [*known, *ALIASES], "method")
-    return known[ALIASES.get(name, name)]
+def _refuse_repeats(scopes: Sequence[Task | str]) -> None:
+    for index, scope in enumerate(scopes):
+        if scope in scopes[:index]:
+            raise InputError(
+                f"{scope} is given keys twice. To run it both ways, put the keys in variants."
+            )

@@ -1,6 +1,7 @@
 """Reads and checks values as users type them, in a grid file or a flag."""
 
 import reprlib
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from dabench.errors import InputError
+from dabench.names import choose, normalize
 
 _adapter = cache(TypeAdapter)
 
@@ -35,3 +37,35 @@ def check(kind: Any, value: Any, where: str) -> Any:
             return checked
         problem = "it should be a number"
     raise InputError(f"{where} cannot be {reprlib.repr(value)}: {problem}.")
+
+
+def mapping(value: Any, where: str) -> dict[str, Any]:
+    return {} if value is None else by_key(check(dict, value, where).items(), where)
+
+
+def section(value: Any, known: Iterable[str], where: str, kind: str = "") -> dict[str, Any]:
+    """A mapping with fixed keys. One left blank counts as not given."""
+    kind = f"{kind or where} key"
+    named = {choose(key, known, kind): item for key, item in mapping(value, where).items()}
+    return {key: item for key, item in named.items() if item is not None}
+
+
+def by_key(pairs: Iterable[tuple[Any, Any]], where: str) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for typed, value in pairs:
+        if (key := normalize(str(typed))) in keys:
+            raise InputError(f"{where} has the key '{key}' twice.")
+        keys[key] = value
+    return keys
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def texts(value: Any, what: str) -> tuple[str, ...]:
+    return tuple(text(item, what) for item in listed(value))
+
+
+def text(value: Any, what: str) -> str:
+    return check(str, value if isinstance(value, list | dict) else str(value), what).strip()

@@ -3,15 +3,28 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from dabench.orchestrator.selection import RULES, best_evaluation, select
+from dabench.orchestrator.selection import (
+    LEAVE_ONE_OUT,
+    RULES,
+    best_evaluation,
+    select,
+    with_left_out,
+)
 from dabench.orchestrator.trial.history import Evaluation
 from dabench.orchestrator.workspace.records import Entry, GridRecord, Result, least_official
 
 AVERAGE = "average"
+NO_SCORE = {
+    "source_val": "no step has a validation score",
+    "left_out_sources": f"needs a grid with `selection: {LEAVE_ONE_OUT}` and two or more sources",
+    "target_images": "no step has a label-free score",
+    "held_out_labels": "no target image with a label is held out",
+    "scored_labels": "no step has a score",
+}
 
 T = TypeVar("T")
 
@@ -37,7 +50,7 @@ class Score:
     steps: int
     protocol: str
     transductive: bool
-    note: str  # why seeds or samples are missing
+    note: str  # why seeds or samples are missing, or how the rule departs from the row's setting
 
     @property
     def seeds(self) -> int:
@@ -58,15 +71,30 @@ class Score:
 def picks(entry: Entry, result: Result) -> dict[str, Evaluation]:
     """Each rule's choice within one trial. Only a finished trial has any."""
     history = result.history if result.status == "done" else ()
-    choices = {rule: best_evaluation(rule, history, entry.source_validates) for rule in RULES}
+    choices = {
+        rule: best_evaluation(applied(rule, entry), history, entry.source_validates)
+        for rule in RULES
+    }
     return {rule: choice for rule, choice in choices.items() if choice}
 
 
-def score_grid(grid: GridRecord, results: Mapping[str, Result]) -> list[Score]:
-    cells = grouped(grid.entries, lambda e: (e.suite, e.task, e.method, e.variant))
-    scores = [s for entries in cells for rule in RULES for s in _score_cell(entries, results, rule)]
+def applied(rule: str, entry: Entry) -> str:
+    """A supervised row validates on target labels, so it needs no substitute for them."""
+    substitute = RULES[rule].label_free or rule == LEAVE_ONE_OUT
+    return "source_val" if substitute and entry.hparams["setting"] == "supervised" else rule
+
+
+def score_grid(
+    grid: GridRecord, results: Mapping[str, Result], rules: Collection[str] = RULES
+) -> list[Score]:
+    judge = _Judge(grid, results)
+    in_rows = [entry for entry in grid.entries if not entry.stands_in_for]
+    cells = grouped(in_rows, lambda e: (e.suite, e.task, e.method, e.variant))
+    scores = [score for cell in cells for rule in rules for score in judge.score(cell, rule)]
+    tasks = Counter(suite for suite, _ in {(entry.suite, entry.task) for entry in in_rows})
     rows = grouped(scores, lambda s: (s.suite, s.method, s.variant, s.selection, s.metric))
-    return scores + [average for row in rows if (average := _average(row))]
+    whole = (row for row in rows if len(row) == tasks[row[0].suite])
+    return scores + [average for row in whole if (average := _average(row))]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -76,58 +104,104 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _score_cell(
-    entries: Sequence[Entry], results: Mapping[str, Result], rule: str
-) -> Iterator[Score]:
-    first, seeds = entries[0], grouped(entries, lambda e: e.seed)
-    chosen = {
-        samples[0].seed: choice for samples in seeds if (choice := _choose(samples, results, rule))
-    }
-    states = Counter(results[entry.trial_id].status for entry in entries)
-    note = ", ".join(
-        f"{count} {state}" for state, count in sorted(states.items()) if state != "done"
-    )
-    for metric in first.metrics:
-        scored = {seed: pick for seed, pick in chosen.items() if metric in pick[1].target}
-        unexplained = len(scored) < len(seeds) and not note
-        yield Score(
-            suite=first.suite,
-            task=first.task,
-            method=first.method,
-            variant=first.variant,
-            setting=first.hparams["setting"],
-            backbone=first.hparams["backbone"],
-            data=first.data,
-            selection=rule,
-            metric=metric,
-            by_seed={seed: evaluation.target[metric] for seed, (_, evaluation) in scored.items()},
-            seeds_planned=len(seeds),
-            samples=len(seeds[0]),
-            trial_ids=tuple(trial_id for trial_id, _ in chosen.values()),
-            chosen={seed: (trial_id, pick.step) for seed, (trial_id, pick) in chosen.items()},
-            steps=first.hparams["steps"],
-            protocol=first.hparams["protocol"],
-            transductive=first.transductive,
-            note=_why_unscored(results[first.trial_id], metric) if unexplained else note,
-        )
+class _Judge:
+    def __init__(self, grid: GridRecord, results: Mapping[str, Result]) -> None:
+        self._grid, self._results = grid, results
+        self._stand_ins: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for entry in grid.entries:
+            if entry.stands_in_for:
+                self._stand_ins[entry.stands_in_for][entry.trial_id] = entry
+
+    def score(self, cell: Sequence[Entry], selection: str) -> Iterator[Score]:
+        first, seeds = cell[0], grouped(cell, lambda e: e.seed)
+        rule = applied(selection, first)
+        chosen = {own[0].seed: choice for own in seeds if (choice := self._choose(own, rule))}
+        unfinished = self._unfinished(cell, rule)
+        for metric in first.metrics:
+            scored = {
+                seed: e.target[metric] for seed, (_, e) in chosen.items() if metric in e.target
+            }
+            notes = list(unfinished)
+            if len(scored) < len(seeds):
+                notes += self._why_unscored(seeds, scored, rule, metric)
+            if scored:
+                notes += _caveats(first, rule, len(seeds[0]))
+            yield Score(
+                suite=first.suite,
+                task=first.task,
+                method=first.method,
+                variant=first.variant,
+                setting=first.hparams["setting"],
+                backbone=first.hparams["backbone"],
+                data=first.data,
+                selection=selection,
+                metric=metric,
+                by_seed=scored,
+                seeds_planned=len(seeds),
+                samples=len(seeds[0]),
+                trial_ids=tuple(trial_id for trial_id, _ in chosen.values()),
+                chosen={seed: (trial_id, pick.step) for seed, (trial_id, pick) in chosen.items()},
+                steps=first.hparams["steps"],
+                protocol=first.hparams["protocol"],
+                transductive=first.transductive,
+                note=", ".join(notes),
+            )
+
+    def _choose(self, samples: Sequence[Entry], rule: str) -> tuple[str, Evaluation] | None:
+        """One seed's trial and step. There is none while a sample that might win is to come."""
+        if not self._settled(samples, rule):
+            return None
+        histories = {entry.sample: self._history(entry, rule) for entry in samples}
+        choice = select(rule, histories, samples[0].source_validates)
+        ids = {entry.sample: entry.trial_id for entry in samples}
+        return (ids[choice.sample], choice.evaluation) if choice else None
+
+    def _history(self, entry: Entry, rule: str) -> Sequence[Evaluation]:
+        own, *others = (self._results[e.trial_id] for e in self._involved([entry], rule))
+        if any(result.status != "done" for result in (own, *others)):
+            return ()
+        return with_left_out(own.history, [r.history for r in others]) if others else own.history
+
+    def _involved(self, entries: Sequence[Entry], rule: str) -> Sequence[Entry]:
+        if rule != LEAVE_ONE_OUT:
+            return entries
+        return [*entries, *(e for own in entries for e in self._stand_ins[own.trial_id].values())]
+
+    def _settled(self, entries: Sequence[Entry], rule: str) -> bool:
+        involved = self._involved(entries, rule)
+        return all(self._grid.settled(e, self._results[e.trial_id]) for e in involved)
+
+    def _unfinished(self, cell: Sequence[Entry], rule: str) -> list[str]:
+        states: Counter[str] = Counter()
+        for entry in self._involved(cell, rule):
+            result = self._results[entry.trial_id]
+            pruned = not result.final and self._grid.settled(entry, result)
+            states["stopped early" if pruned else result.status] += 1
+        return [f"{count} {state}" for state, count in sorted(states.items()) if state != "done"]
+
+    def _why_unscored(
+        self, seeds: Sequence[Sequence[Entry]], scored: Collection[int], rule: str, metric: str
+    ) -> list[str]:
+        """The reason for seeds that have finished trials and still no score."""
+        histories = [
+            history
+            for samples in seeds
+            if samples[0].seed not in scored and self._settled(samples, rule)
+            for entry in samples
+            if (history := self._history(entry, rule))
+        ]
+        if not histories:
+            return []
+        if metric not in histories[0][-1].target:
+            return ["unknown: no target labels"]
+        return [NO_SCORE[RULES[rule].reads]]
 
 
-def _choose(
-    samples: Sequence[Entry], results: Mapping[str, Result], rule: str
-) -> tuple[str, Evaluation] | None:
-    """One seed's trial and step. There is none while a sample that might win is still to come."""
-    found = {entry.sample: results[entry.trial_id] for entry in samples}
-    if not all(result.final for result in found.values()):
-        return None
-    histories = {sample: r.history for sample, r in found.items() if r.status == "done"}
-    choice = select(rule, histories, samples[0].source_validates)
-    ids = {entry.sample: entry.trial_id for entry in samples}
-    return (ids[choice.sample], choice.evaluation) if choice else None
-
-
-def _why_unscored(result: Result, metric: str) -> str:
-    labelled = any(metric in evaluation.target for evaluation in result.history)
-    return "no step has a validation score" if labelled else "unknown: no target labels"
+def _caveats(entry: Entry, rule: str, samples: int) -> Iterator[str]:
+    if RULES[rule].label_free and entry.hparams["setting"] == "dg":
+        yield "chosen with target images"
+    if RULES[rule].reads == "source_val" and not entry.source_validates and samples > 1:
+        yield "default settings: source validation cannot rank its samples"
 
 
 def _average(tasks: Sequence[Score]) -> Score | None:
@@ -135,6 +209,8 @@ def _average(tasks: Sequence[Score]) -> Score | None:
     alike = len({(s.setting, s.backbone, s.steps, s.protocol) for s in tasks}) == 1
     if len(tasks) < 2 or not alike or any(s.seeds < s.seeds_planned for s in tasks):
         return None
+    by_task = "; ".join(f"{s.task}: {s.note}" for s in tasks if s.note)
+    shared = len({s.note for s in tasks}) == 1 and not tasks[0].note[:1].isdigit()  # not a count
     return replace(
         tasks[0],
         task=AVERAGE,
@@ -145,5 +221,5 @@ def _average(tasks: Sequence[Score]) -> Score | None:
         trial_ids=tuple(trial_id for s in tasks for trial_id in s.trial_ids),
         chosen={},
         transductive=any(s.transductive for s in tasks),
-        note="; ".join(f"{s.task}: {s.note}" for s in tasks if s.note),
+        note=tasks[0].note if shared else by_task,
     )

@@ -31,6 +31,9 @@ class LoopSettings:
     protocol: str = hparam("default", "which images are adapted on and which are scored")
     weights: str = hparam("default", "the backbone's start: default, none, a hub name or a file")
     precision: Literal["float32", "bfloat16"] = hparam("float32", "of the forward pass")
+    compile: Literal["none", "kernels", "graphs"] = hparam(
+        "none", "torch.compile the backbone; `graphs` adds CUDA graphs"
+    )
     deterministic: bool = hparam(False, "on a GPU, trade speed for repeatable bits")
 
 

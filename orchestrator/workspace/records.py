@@ -29,6 +29,7 @@ class Result:
     starts: Sequence[int] = ()  # the step that each attempt carried on from
     weights_sha256: str = ""
     classes: Sequence[str] = ()  # the names of the predicted labels
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # as `trial.inputs.Inputs` has them
     files: Mapping[str, str] = field(default_factory=dict)  # as `Training.outputs` names them
     provenance: Mapping[str, str] = field(default_factory=dict)
     pruned: bool = False  # `stopped` for good by a search's early stopping
@@ -67,11 +68,13 @@ class Entry:
     transductive: bool  # it adapts on the images that are scored
     source_validates: bool
     work: float  # a rough cost, in proportion to its time
+    stands_in_for: str = ""  # the trial that `leave_one_domain_out` judges by this one: no row
 
     @property
     def label(self) -> str:
         variant = f" ({self.variant})" if self.variant else ""
-        return f"{self.method}{variant} on {self.suite}/{self.task}, seed {self.seed}"
+        sample = f", sample {self.sample}" if self.sample else ""
+        return f"{self.method}{variant} on {self.suite}/{self.task}, seed {self.seed}{sample}"
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,17 @@ class GridRecord:
     name: str
     selection: str
     entries: Sequence[Entry]
+    early_stopping: bool = False
+
+    def settled(self, entry: Entry, result: Result) -> bool:
+        """Whether this grid waits for no more of it. Only a search that prunes accepts a stump."""
+        return result.final or (result.pruned and self.early_stopping and entry.sample > 0)
 
     @property
     def trials(self) -> dict[str, Entry]:
         """Each trial once, by id. Two rows that come to the same settings share their trials."""
         trials: dict[str, Entry] = {}
-        for entry in self.entries:
+        for entry in sorted(self.entries, key=lambda entry: bool(entry.stands_in_for)):
             trials.setdefault(entry.trial_id, entry)
         return trials
 

@@ -17,7 +17,7 @@ class Uniform:
     high: float
 
     def draw(self, random: Random, default: Any) -> float:
-        return random.uniform(self.low, self.high)
+        return min(max(_rounded(random.uniform(self.low, self.high)), self.low), self.high)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class LogUniform:
     high: float
 
     def draw(self, random: Random, default: Any) -> float:
-        return self.low * (self.high / self.low) ** random.random()
+        value = _rounded(self.low * (self.high / self.low) ** random.random())
+        return min(max(value, self.low), self.high)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Around:
     factor: float
 
     def draw(self, random: Random, default: float) -> float:
-        return default * self.factor ** random.uniform(-1, 1)
+        return _rounded(default * self.factor ** random.uniform(-1, 1))
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,8 @@ class OneOf:
 def hparam(default: Any, meaning: str, search: Space | None = None, **limits: float) -> Any:
     """`limits` are any of gt, ge, lt and le; they are checked when a grid is planned."""
     return field(default=default, metadata={"meaning": meaning, "search": search, "limits": limits})
+
+
+def _rounded(value: float) -> float:
+    """A power's last bits differ between platforms, and would change a trial's id."""
+    return float(f"{value:.4g}")

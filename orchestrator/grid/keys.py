@@ -1,0 +1,104 @@
+"""The keys that a method takes, and the checks on what users give for them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import Field
+
+from dabench.datasets.augment import AUGMENTATIONS
+from dabench.errors import InputError
+from dabench.hparams import LogUniform, OneOf, Space, Uniform
+from dabench.methods import Method
+from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.registry import ALIASES, settings_class
+from dabench.names import choose
+from dabench.orchestrator.grid.values import check
+from dabench.orchestrator.trial.spec import LoopSettings
+
+Known = Mapping[str, type[Method]]
+Checker = Callable[[type[Method], str, Any], Any]
+
+
+@dataclass(frozen=True)
+class Key:
+    kind: Any
+    default: Any
+    meaning: str
+    search: Space | None
+
+
+@cache
+def keys_of(method: type[Method]) -> dict[str, Key]:
+    keys = {}
+    for settings in (LoopSettings, settings_class(method)):
+        hints = get_type_hints(settings)
+        for field in fields(settings):
+            limits: dict[str, Any] = dict(field.metadata.get("limits", {}))
+            if hints[field.name] is float:
+                limits["allow_inf_nan"] = False
+            keys[field.name] = Key(
+                Annotated[hints[field.name], Field(**limits)],
+                field.default,
+                field.metadata.get("meaning", ""),
+                field.metadata.get("search"),
+            )
+    return keys
+
+
+def checked_value(method: type[Method], name: str, value: Any) -> Any:
+    """In one spelling, so that `lr: 1` and `lr: 1.0` are the same trial."""
+    value = check(keys_of(method)[name].kind, value, f"{method.name}'s {name}")
+    if name == "backbone":
+        return find_backbone(value).name
+    if name == "augment":
+        return choose(value, AUGMENTATIONS, "augmentation")
+    if name == "weights" and value.lower() in ("none", "default"):
+        return value.lower()
+    return value + 0.0 if isinstance(value, float) else value  # −0.0 is 0.0
+
+
+def checked_space(method: type[Method], name: str, space: Space) -> Space:
+    """Every value that it could give is checked, not just those that happen to be drawn."""
+    if isinstance(space, OneOf):
+        return OneOf(tuple(checked_value(method, name, value) for value in space.values))
+    if isinstance(space, Uniform | LogUniform):
+        if isinstance(keys_of(method)[name].default, bool | str):
+            raise InputError(f"{method.name}'s {name} is not a number: search it with a list.")
+        for end in space.low, space.high:
+            checked_value(method, name, end)
+    return space
+
+
+def checked_keys(
+    method: type[Method], given: Mapping[str, Any], checker: Checker = checked_value
+) -> dict[str, Any]:
+    named = {choose(key, keys_of(method), f"{method.name} key"): given[key] for key in given}
+    return {name: checker(method, name, value) for name, value in named.items()}
+
+
+def by_method(
+    given: Mapping[str, Any],
+    methods: Iterable[type[Method]],
+    known: Known,
+    checker: Checker = checked_value,
+) -> dict[type[Method], dict[str, Any]]:
+    """`lr` reaches every method that has it, and `dann.lr` one method, over `lr`."""
+    reached: dict[type[Method], dict[str, Any]] = {method: {} for method in methods}
+    for key in sorted(given, key=lambda key: "." in key):
+        owner, _, name = key.rpartition(".")
+        if owner:
+            # A method that -m leaves out may keep its keys in the file.
+            targets = [method_named(owner, known)]
+        else:
+            name = choose(name, {name for method in reached for name in keys_of(method)}, "key")
+            targets = [method for method in reached if name in keys_of(method)]
+        for method in targets:
+            reached.get(method, {}).update(checked_keys(method, {name: given[key]}, checker))
+    return reached
+
+
+def method_named(typed: str, known: Known) -> type[Method]:
+    name = choose(typed, [*known, *ALIASES], "method")
+    return known[ALIASES.get(name, name)]

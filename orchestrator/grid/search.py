@@ -1,0 +1,73 @@
+"""A search: what a grid asks for, and each sample's draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from dabench.errors import InputError
+from dabench.hparams import LogUniform, OneOf, Space, Uniform
+from dabench.names import choose
+from dabench.orchestrator.grid.values import check, mapping, section
+from dabench.seeds import derive_seed
+
+RANGES = {"uniform": Uniform, "log_uniform": LogUniform}
+# The samples of a row share its budget, its network and its data.
+NEVER_SEARCHED = (
+    *("steps", "eval_every", "patience", "backbone", "weights", "image_size"),
+    *("protocol", "setting", "target_labels", "precision", "compile", "deterministic"),
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    samples: int = 1  # sample 0 is the default configuration
+    space: Mapping[str, Space] = field(default_factory=dict)  # over the methods' own
+    early_stopping: bool = False
+
+
+def read_search(value: Any) -> Search:
+    given = section(value, ("samples", "space", "early_stopping"), "search")
+    spaces = mapping(given.get("space"), "search.space")
+    return Search(
+        samples=read_samples(given.get("samples", 1)),
+        space={key: _read_space(key, space) for key, space in spaces.items()},
+        early_stopping=check(bool, given.get("early_stopping", False), "search.early_stopping"),
+    )
+
+
+def read_samples(value: Any) -> int:
+    return check(Annotated[int, Field(ge=1)], value, "samples")
+
+
+def draw(space: Space, name: str, sample: int, default: Any) -> Any:
+    """Seeded by name and sample alone, so that more samples or keys move no earlier draw."""
+    value = space.draw(Random(derive_seed(sample, "search", name)), default)
+    return round(value) if type(default) is int and isinstance(value, float) else value
+
+
+def _read_space(key: str, value: Any) -> Space:
+    where = f"search.space.{key}"
+    if key.rpartition(".")[2] in NEVER_SEARCHED:
+        raise InputError(
+            f"{key} cannot be searched: the samples of a row share their budget, network and data. "
+            "Give each value a variant of its own."
+        )
+    if isinstance(value, list) and value:
+        return OneOf(tuple(value))
+    if not isinstance(value, dict) or len(value) != 1:
+        raise InputError(
+            f"{where} must be a list of values, {{uniform: [low, high]}} or "
+            "{log_uniform: [low, high]}."
+        )
+    [(typed, ends)] = value.items()
+    kind = RANGES[choose(str(typed), RANGES, "kind of range")]
+    if not isinstance(ends, list) or len(ends) != 2:
+        raise InputError(f"{where} needs two ends: {{{typed}: [low, high]}}.")
+    end = Annotated[float, Field(allow_inf_nan=False, gt=0 if kind is LogUniform else None)]
+    low, high = (check(end, number, f"An end of {where}") for number in ends)
+    if low >= high:
+        raise InputError(f"{where} must rise: {low:g} is not below {high:g}.")
+    return kind(low, high)

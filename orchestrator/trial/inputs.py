@@ -1,0 +1,19 @@
+"""What a trained model needs to know of its data, so that it outlives the data folder."""
+
+from dataclasses import dataclass
+
+from dabench.orchestrator.trial.parts import Parts
+
+
+@dataclass(frozen=True)
+class Inputs:
+    stored_shape: list[int]  # of the target's images: height, width, channels
+    channels: int  # that the network reads
+    sources: int
+    pose: bool
+
+
+def inputs_of(parts: Parts) -> Inputs:
+    stores = [part.store for part in parts.labelled]
+    pose = all(store.poses is not None for store in stores)
+    return Inputs(parts.scored.store.manifest.shape, parts.channels, len(stores), pose)
