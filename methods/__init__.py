@@ -1,7 +1,8 @@
 """From batches to losses and predictions: one file a method."""
 
 from dabench.methods.base import Batch, Group, Labelled, Losses, Method, Problem, Settings
-from dabench.methods.networks.dac_norms import CCNorm, PCNorm, SCNorm, convert_resnet
+from dabench.methods.networks.dac_norms import CCNorm, PCNorm, SCNorm
+from dabench.methods.networks.dac_resnet import convert_resnet
 from dabench.methods.networks.heads import Prediction
 from dabench.methods.registry import find_method, list_methods
 

@@ -5,6 +5,9 @@
        L_D = −E log D(M_s(x_s)) − E log(1 − D(M_t(x_t)))
        L_M = −E log D(M_t(x_t))
 3. Predict C(M_t(x)).
+
+The paper's framework has two more choices, which are settings here: which weights M_s and M_t
+share, and the mapping loss L_M.
 """
 
 from copy import deepcopy
@@ -13,24 +16,34 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
-from torch.func import functional_call
+from torch import Tensor, nn
 
-from dabench.hparams import hparam
+from dabench.hparams import Around, hparam
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
-from dabench.methods.losses import domain_loss
-from dabench.methods.networks.heads import Prediction, discriminator
+from dabench.methods.losses import confusion_loss, domain_loss
+from dabench.methods.networks.heads import Prediction, discriminator, through_frozen
 from dabench.methods.schedules import SCHEDULES
+
+MappingLoss = Literal["inverted", "minimax", "confusion"]
 
 
 @dataclass(frozen=True)
 class ADDASettings(Settings):
     setting: Literal["da"] = hparam("da", "sees unlabelled target images")
     source_stage: float = hparam(0.5, "share of the steps that train M_s and C", gt=0, lt=1)
-    encoder_lr_ratio: float = hparam(0.2, "M_t's learning rate over `lr`", gt=0)
-    discriminator_lr: float = hparam(2e-4, "D's learning rate", gt=0)
+    sharing: Literal["untied", "partial", "shared"] = hparam(
+        "untied", "M_t has its own weights, keeps M_s's last stage, or serves both domains"
+    )
+    mapping_loss: MappingLoss = hparam("inverted", "L_M")
+    encoder_lr_ratio: float = hparam(0.2, "M_t's learning rate over `lr`", Around(5), gt=0)
+    adapt_bn: bool = hparam(False, "M_t's batch norms take the target's statistics")
+    discriminator_input: Literal["features", "logits"] = hparam(
+        "features", "D reads features, as in the paper, or logits, as in its code"
+    )
+    discriminator_lr: float = hparam(2e-4, "D's learning rate", Around(5), gt=0)
     discriminator_width: int = hparam(500, "units in each hidden layer of D", ge=1, le=16384)
     discriminator_depth: int = hparam(2, "hidden layers of D", ge=0, le=16)
+    discriminator_warm_up: float = hparam(0.0, "share of stage 2 that trains D alone", ge=0, lt=1)
 
 
 class ADDA(Method):
@@ -43,50 +56,94 @@ class ADDA(Method):
 
     def __init__(self, settings: ADDASettings, problem: Problem) -> None:
         super().__init__(settings, problem)
-        self.target_encoder = deepcopy(self.encoder)
+        self.target_encoder, self.target_head = deepcopy(self.encoder), deepcopy(self.head)
+        self.on_logits = settings.discriminator_input == "logits"
         self.discriminator = discriminator(
-            self.encoder.width, settings.discriminator_width, settings.discriminator_depth
+            problem.classes if self.on_logits else self.encoder.width,
+            settings.discriminator_width,
+            settings.discriminator_depth,
         )
-        self.adapting = torch.nn.Buffer(torch.tensor(False))
+        self.adapting = nn.Buffer(torch.tensor(False))
+        if settings.sharing == "partial":
+            tied = [self.target_encoder.neck.parameters(), self.target_head.parameters()]
+            for stage in (self.target_encoder.stages()[-1], *tied):
+                for parameter in stage:
+                    parameter.requires_grad = False
 
     @property
     def warm_up_steps(self) -> int:
         return self.steps_in(self.settings.source_stage)
 
     def groups(self) -> list[Group]:
-        s = self.settings
+        s, adversarial = self.settings, {"beta1": 0.5, "weight_decay": 0.0}
+        adapted = [self.target_encoder, self.target_head]
         return [
-            Group([*self.encoder.parameters(), *self.head.parameters()], s.lr),
-            Group(self.target_encoder.parameters(), s.lr * s.encoder_lr_ratio, beta1=0.5),
-            Group(self.discriminator.parameters(), s.discriminator_lr, beta1=0.5),
+            *self.groups_of([self.encoder, self.head], s.lr),
+            *self.groups_of(adapted, s.lr * s.encoder_lr_ratio, **adversarial),
+            *self.groups_of([self.discriminator], s.discriminator_lr, **adversarial),
         ]
 
     def lr_factor(self, step: int) -> float:
         """Each stage runs the whole schedule."""
-        first, steps = self.warm_up_steps, self.problem.steps
-        progress = step / first if step < first else (step - first) / (steps - first)
-        return SCHEDULES[self.settings.lr_schedule](progress)
+        first, schedule = self.warm_up_steps, SCHEDULES[self.settings.lr_schedule]
+        if step < first:
+            return schedule(step, first)
+        return schedule(step - first, self.problem.steps - first)
 
     def losses(self, batch: Batch) -> Losses:
-        if batch.step < self.warm_up_steps:
-            return self.task_losses(self.encoder(batch.source.images), batch.source)
-        if batch.step == self.warm_up_steps:
+        s, first = self.settings, self.warm_up_steps
+        if batch.step < first:
+            return self.source_losses(batch)
+        if batch.step == first:
             self.target_encoder.load_state_dict(self.encoder.state_dict())
+            self.target_head.load_state_dict(self.head.state_dict())
             self.adapting.fill_(True)
 
-        # M_s is frozen, statistics included. M_t matches it, or D would learn to spot dropout.
+        self.switch_off_dropout()
+        d_alone = batch.step < first + int(s.discriminator_warm_up * (self.problem.steps - first))
+        with torch.set_grad_enabled(not d_alone):
+            source, target, losses = self.map_both(batch)
+        logits = self.discriminator(torch.cat([source, target]).detach())
+        mapping = mapping_loss(s.mapping_loss, through_frozen(self.discriminator, target), True)
+        if s.sharing == "shared":
+            on_source = through_frozen(self.discriminator, source)
+            mapping = mapping + mapping_loss(s.mapping_loss, on_source, False)
+        return losses | {"discriminator": domain_loss(logits, len(source)), "mapping": mapping}
+
+    def map_both(self, batch: Batch) -> tuple[Tensor, Tensor, Losses]:
+        """What D sees of each domain, and the task's losses if M_t must keep serving the source."""
+        if self.settings.sharing == "shared":
+            source, target = self.encode(batch.source.images, batch.target, by=self.target_encoder)
+            losses = self.task_losses(source, batch.source)
+            return self.shown(source, self.head), self.shown(target, self.head), losses
+        with torch.no_grad():
+            steps = self.problem.steps - self.warm_up_steps
+            source = self.shown(batch.frozen_features(self.encoder, steps), self.head)
+        return source, self.shown(self.target_encoder(batch.target), self.target_head), {}
+
+    def shown(self, features: Tensor, head: nn.Module) -> Tensor:
+        return head(features).logits if self.on_logits else features
+
+    def switch_off_dropout(self) -> None:
+        """M_s is frozen, statistics included. M_t matches it, or D would learn to spot dropout."""
         self.encoder.eval()
         self.target_encoder.eval()
-        with torch.no_grad():
-            source = self.encoder(batch.source.images)
-        target = self.target_encoder(batch.target)
-
-        logits = self.discriminator(torch.cat([source, target.detach()]))
-        frozen = {name: value.detach() for name, value in self.discriminator.named_parameters()}
-        # Inverted labels: M_t wants its features taken for the source's, whose label is 0.
-        fooling = F.softplus(functional_call(self.discriminator, frozen, target)).mean()
-        return {"discriminator": domain_loss(logits, len(source)), "mapping": fooling}
+        if self.settings.adapt_bn:
+            for module in self.target_encoder.modules():
+                if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                    module.train()
 
     def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
-        adapted = domain == "target" and self.adapting
-        return self.head((self.target_encoder if adapted else self.encoder)(images))
+        if self.adapting and self.settings.sharing == "shared":
+            return self.head(self.target_encoder(images))
+        if self.adapting and domain == "target":
+            return self.target_head(self.target_encoder(images))
+        return super().predict(images, domain)
+
+
+def mapping_loss(kind: MappingLoss, logits: Tensor, of_target: bool) -> Tensor:
+    """One domain's share of L_M, from D's logits, which are positive for the target."""
+    if kind == "confusion":
+        return confusion_loss(logits)
+    correct = logits if of_target else -logits
+    return F.softplus(correct).mean() if kind == "inverted" else -F.softplus(-correct).mean()

@@ -2,28 +2,55 @@
 
     L = CE(G_y(f(x_s)), y_s) + BCE(G_d(R_λ(f(x))), d)
 
-R_λ reverses the gradient, so the features learn to defeat the domain classifier G_d.
+R_λ reverses the gradient, so the features learn to defeat the domain classifier G_d. In the setting
+`dg`, which is DomainBed's form, G_d tells the source domains from each other.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from dabench.hparams import hparam
-from dabench.methods.base import Batch, Losses, Method, Problem, Settings
+from dabench.hparams import LogUniform, OneOf, hparam
+from dabench.methods.base import Batch, Losses, Method, Problem, SemiSettings
 from dabench.methods.losses import domain_loss, reverse_gradient
-from dabench.methods.networks.heads import discriminator
+from dabench.methods.networks.heads import perceptron, through_frozen
 from dabench.methods.schedules import Schedule, ramp
 
 
 @dataclass(frozen=True)
-class DANNSettings(Settings):
-    setting: Literal["da"] = hparam("da", "sees unlabelled target images")
+class DANNSettings(SemiSettings):
+    setting: Literal["da", "semi", "dg"] = hparam(
+        "da", "unlabelled target images, also a few labels, or the sources only"
+    )
     lr_schedule: Schedule = hparam("inverse", "how the learning rate falls")
-    max_lambda: float = hparam(1.0, "the value that λ rises to", ge=0)
-    discriminator_width: int = hparam(100, "units in each hidden layer of G_d", ge=1, le=16384)
-    discriminator_depth: int = hparam(1, "hidden layers of G_d", ge=0, le=16)
+    max_lambda: float = hparam(1.0, "the value that λ rises to", LogUniform(0.01, 100), ge=0)
+    ramp: float = hparam(1.0, "share of the steps over which λ rises; 0: constant", ge=0, le=1)
+    domain_weight: float = hparam(1.0, "weight of the domain loss, for G_d as well", ge=0)
+    discriminator_input: Literal["features", "convolutions"] = hparam(
+        "features", "G_d reads what the label head reads, or the last convolution's maps"
+    )
+    discriminator_width: int = hparam(
+        100, "units in each hidden layer of G_d", OneOf((64, 128, 256, 512, 1024)), ge=1, le=16384
+    )
+    discriminator_depth: int = hparam(1, "hidden layers of G_d", OneOf((1, 2, 3)), ge=0, le=16)
+    discriminator_norm: bool = hparam(False, "batch norm in G_d")
+    discriminator_dropout: float = hparam(0.0, "in G_d", OneOf((0.0, 0.1, 0.5)), ge=0, lt=1)
+    discriminator_steps: int = hparam(0, "G_d's steps before each of f's; 0: together", ge=0)
+    gradient_penalty: float = hparam(0.0, "weight of the squared gradient at G_d's input", ge=0)
+
+
+_WIDE = {"discriminator_width": 1024, "discriminator_depth": 2}
+DOMAIN_HEADS: dict[str, dict[str, Any]] = {  # the paper's, by the backbone of a task's recipe
+    "dann_mnist": {"discriminator_input": "convolutions"},
+    "dann_svhn": {"discriminator_input": "convolutions", **_WIDE},
+    "dann_gtsrb": {"discriminator_input": "convolutions", **_WIDE},
+    "vgg16": {"discriminator_dropout": 0.5, **_WIDE},
+    "resnet50": {"discriminator_dropout": 0.5, **_WIDE},
+}
 
 
 class DANN(Method):
@@ -35,13 +62,58 @@ class DANN(Method):
 
     def __init__(self, settings: DANNSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
-        self.discriminator = discriminator(
-            self.encoder.width, settings.discriminator_width, settings.discriminator_depth
+        self.on_features = settings.discriminator_input == "features"
+        self.discriminator = perceptron(
+            self.encoder.width if self.on_features else self.encoder.convolved_width,
+            [settings.discriminator_width] * settings.discriminator_depth,
+            problem.sources if settings.setting == "dg" else 1,
+            settings.discriminator_norm,
+            settings.discriminator_dropout,
         )
 
+    @classmethod
+    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
+        return DOMAIN_HEADS.get(backbone, {}) | super().defaults(suite, task, backbone)
+
+    @classmethod
+    def fewest_sources(cls, settings: DANNSettings) -> int:
+        return 2 if settings.setting == "dg" else 1
+
     def losses(self, batch: Batch) -> Losses:
-        source, target = self.encode_both(batch)
+        s = self.settings
+        turns = min(s.discriminator_steps, self.problem.steps - 1)
+        features_turn = batch.step % (turns + 1) == turns
+        target = [] if s.setting == "dg" else [batch.target]
+        few = [batch.few.images] if batch.few else []
+        with torch.set_grad_enabled(features_turn):
+            encoder = self.encoder if self.on_features else self.encoder.convolve
+            f = self.encode(batch.source.images, *target, *few, by=encoder)
+
         # λ scales only what reaches the features; G_d always learns at full weight.
-        factor = self.settings.max_lambda * ramp(batch.progress)
-        logits = self.discriminator(reverse_gradient(torch.cat([source, target]), factor))
-        return self.task_losses(source, batch.source) | {"domain": domain_loss(logits, len(source))}
+        factor = s.max_lambda * ramp(batch.progress, s.ramp)
+        seen = reverse_gradient(torch.cat([*f[: 1 + len(target)]]), factor)
+        losses = self.domain_losses(seen, len(f[0]), learns=not (turns and features_turn))
+        if features_turn:
+            losses |= self.task_losses(self.for_labels(f[0]), batch.source)
+            if batch.few:
+                losses |= self.few_losses(self.for_labels(f[-1]), batch.few)
+        return losses
+
+    def for_labels(self, f: Tensor) -> Tensor:
+        return f if self.on_features else self.encoder.finish(f)
+
+    def domain_losses(self, f: Tensor, sources: int, learns: bool) -> Losses:
+        s = self.settings
+        if s.gradient_penalty:
+            f.requires_grad_()
+        logits = (self.discriminator if learns else partial(through_frozen, self.discriminator))(f)
+        if s.setting == "dg":
+            domains = torch.arange(len(f), device=f.device) // (len(f) // self.problem.sources)
+            loss = F.cross_entropy(logits, domains)
+        else:
+            loss = domain_loss(logits, sources)
+        losses = {"domain": s.domain_weight * loss}
+        if s.gradient_penalty:
+            [gradients] = torch.autograd.grad(len(f) * loss, f, create_graph=True)
+            losses["gradient_penalty"] = s.gradient_penalty * gradients.square().sum(1).mean()
+        return losses

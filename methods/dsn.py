@@ -13,10 +13,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dabench.hparams import hparam
+from dabench.hparams import LogUniform, Uniform, hparam
 from dabench.methods.base import Batch, Losses, Method, Problem, Settings
-from dabench.methods.losses import domain_loss, mmd, reverse_gradient
-from dabench.methods.networks.autoencoder import decoder, private_encoder
+from dabench.methods.losses import domain_loss, gram_distance, mmd, reverse_gradient
+from dabench.methods.networks.autoencoder import large_decoder, private_encoder, small_decoder
 from dabench.methods.networks.heads import discriminator
 
 LARGEST_RECONSTRUCTION = 64  # the paper's largest input; larger images are shrunk to it
@@ -25,10 +25,15 @@ LARGEST_RECONSTRUCTION = 64  # the paper's largest input; larger images are shru
 @dataclass(frozen=True)
 class DSNSettings(Settings):
     setting: Literal["da"] = hparam("da", "sees unlabelled target images")
-    alpha: float = hparam(0.5, "weight of the reconstruction loss", ge=0)
-    beta: float = hparam(0.05, "weight of the difference loss", ge=0)
-    gamma: float = hparam(0.25, "weight of the similarity loss", ge=0)
-    similarity: Literal["dann", "mmd"] = hparam("dann", "how the shared codes are made alike")
+    alpha: float = hparam(0.5, "weight of the reconstruction loss", LogUniform(0.01, 10), ge=0)
+    beta: float = hparam(0.05, "weight of the difference loss", Uniform(0.05, 0.075), ge=0)
+    gamma: float = hparam(0.25, "weight of the similarity loss", Uniform(0.25, 0.3), ge=0)
+    similarity: Literal["dann", "mmd", "correg"] = hparam("dann", "what makes shared codes alike")
+    reconstruction: Literal["scale_invariant", "mse"] = hparam("scale_invariant", "its loss")
+    difference: Literal["normalised", "literal"] = hparam(
+        "normalised", "the difference loss of the authors' code, or of their paper"
+    )
+    decoder: Literal["small", "large"] = hparam("small", "the paper's, or the code's larger one")
     warm_up: float = hparam(0.1, "share of the steps with the task loss alone", ge=0, lt=1)
     private_width: int = hparam(32, "maps in a private encoder's first layer", ge=1, le=1024)
     decoder_width: int = hparam(16, "maps in the decoder's layers", ge=1, le=1024)
@@ -52,6 +57,7 @@ class DSN(Method):
         self.size = min(problem.image_size, LARGEST_RECONSTRUCTION)
         self.source_private = private_encoder(channels, self.size, settings.private_width, code)
         self.target_private = private_encoder(channels, self.size, settings.private_width, code)
+        decoder = small_decoder if settings.decoder == "small" else large_decoder
         self.decoder = decoder(code, settings.decoder_width, channels, self.size)
         self.discriminator = discriminator(code, width=100, depth=1)
 
@@ -61,7 +67,7 @@ class DSN(Method):
 
     def losses(self, batch: Batch) -> Losses:
         if batch.step < self.warm_up_steps:
-            return self.task_losses(self.encoder(batch.source.images), batch.source)
+            return self.source_losses(batch)
 
         shared_s, shared_t = self.encode_both(batch)
         x_s, x_t = self.to_rebuild(batch.source.images), self.to_rebuild(batch.target)
@@ -69,8 +75,12 @@ class DSN(Method):
         codes = torch.cat([shared_s + private_s, shared_t + private_t])
         rebuilt_s, rebuilt_t = self.decoder(codes).split([len(x_s), len(x_t)])
 
-        reconstruction = scale_invariant_mse(x_s, rebuilt_s) + scale_invariant_mse(x_t, rebuilt_t)
-        difference = difference_loss(shared_s, private_s) + difference_loss(shared_t, private_t)
+        error = F.mse_loss if self.settings.reconstruction == "mse" else scale_invariant_mse
+        overlap = (
+            difference_loss if self.settings.difference == "literal" else normalised_difference
+        )
+        reconstruction = error(rebuilt_s, x_s) + error(rebuilt_t, x_t)
+        difference = overlap(shared_s, private_s) + overlap(shared_t, private_t)
         return self.task_losses(shared_s, batch.source) | {
             "reconstruction": self.settings.alpha * reconstruction,
             "difference": self.settings.beta * difference,
@@ -83,8 +93,28 @@ class DSN(Method):
     def similarity(self, source: Tensor, target: Tensor) -> Tensor:
         if self.settings.similarity == "mmd":
             return mmd(source, target)
+        if self.settings.similarity == "correg":
+            return correlation_loss(source, target)
         logits = self.discriminator(reverse_gradient(torch.cat([source, target])))
         return domain_loss(logits, len(source))
+
+    def pictures(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
+        """The paper's figure: each image, and what both codes and either one rebuild of it."""
+        rows = {}
+        for domain, images, encode_private in (
+            ("source", source, self.source_private),
+            ("target", target, self.target_private),
+        ):
+            x = self.to_rebuild(images)
+            shared, private = self.encoder(images), encode_private(x)
+            rows[f"{domain}: input"] = x
+            codes = {"full": shared + private, "shared only": shared, "private only": private}
+            for caption, code in codes.items():
+                rebuilt = self.decoder(code).float()
+                if self.settings.reconstruction == "scale_invariant":  # it leaves brightness free
+                    rebuilt = rebuilt + (x - rebuilt).mean((1, 2, 3), keepdim=True)
+                rows[f"{domain}: {caption}"] = rebuilt
+        return {caption: ((row[:, :3] + 1) / 2).clamp(0, 1) for caption, row in rows.items()}
 
     def to_rebuild(self, images: Tensor) -> Tensor:
         """The images in [−1, 1], at the decoder's size."""
@@ -93,14 +123,27 @@ class DSN(Method):
         return 2 * images - 1
 
 
-def scale_invariant_mse(images: Tensor, rebuilt: Tensor) -> Tensor:
+def scale_invariant_mse(rebuilt: Tensor, images: Tensor) -> Tensor:
     """‖e‖²/k − (Σe)²/k² for the k errors e of an image, averaged over the batch."""
     errors = (images - rebuilt).flatten(1)
     return (errors.square().mean(1) - errors.mean(1).square()).mean()
 
 
 def difference_loss(shared: Tensor, private: Tensor) -> Tensor:
-    """‖H_cᵀH_p‖²_F, scaled as in the authors' code: centred unit rows, and a mean of squares."""
-    h_c, h_p = (F.normalize(codes - codes.mean(0), dim=1) for codes in (shared, private))
+    """‖H_cᵀH_p‖²_F"""
     # ‖AᵀB‖²_F = ⟨AAᵀ, BBᵀ⟩, and a batch has far fewer rows than a code has units.
-    return ((h_c @ h_c.T) * (h_p @ h_p.T)).sum() / (h_c.shape[1] * h_p.shape[1])
+    return ((shared @ shared.T) * (private @ private.T)).sum()
+
+
+def normalised_difference(shared: Tensor, private: Tensor) -> Tensor:
+    """The same, scaled as in the authors' code: centred unit rows, and a mean of squares."""
+    return difference_loss(_unit_rows(shared), _unit_rows(private)) / shared.shape[1] ** 2
+
+
+def correlation_loss(source: Tensor, target: Tensor) -> Tensor:
+    """‖H_sᵀH_s − H_tᵀH_t‖²_F, scaled likewise."""
+    return gram_distance(_unit_rows(source), _unit_rows(target)) / source.shape[1] ** 2
+
+
+def _unit_rows(codes: Tensor) -> Tensor:
+    return F.normalize(codes - codes.mean(0), dim=1)

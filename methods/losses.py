@@ -1,5 +1,6 @@
 """Loss terms that several methods share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ MMD_SIGMAS = (*(10.0**power for power in range(-6, 7)), 5, 15, 20, 25, 30, 35)
 
 class _ReverseGradient(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, features: Tensor, factor: float) -> Tensor:
+    def forward(context: Any, features: Tensor, factor: Tensor | float) -> Tensor:
         context.factor = factor
         return features.view_as(features)
 
@@ -21,7 +22,7 @@ class _ReverseGradient(torch.autograd.Function):
         return -context.factor * gradient, None
 
 
-def reverse_gradient(features: Tensor, factor: float = 1.0) -> Tensor:
+def reverse_gradient(features: Tensor, factor: Tensor | float = 1.0) -> Tensor:
     """The identity, whose gradient is multiplied by −factor."""
     return _ReverseGradient.apply(features, factor)
 
@@ -34,17 +35,40 @@ def domain_loss(logits: Tensor, sources: int) -> Tensor:
     return (F.softplus(logits[:sources]).mean() + F.softplus(-logits[sources:]).mean()) / 2
 
 
-def mmd(source: Tensor, target: Tensor) -> Tensor:
-    """The biased squared maximum mean discrepancy, under a sum of Gaussian kernels."""
-    both = torch.cat([source, target]).float()
-    with torch.autocast(both.device.type, enabled=False):
-        products = both @ both.T
+def confusion_loss(logits: Tensor) -> Tensor:
+    """Cross-entropy of a domain classifier's answers against one half: −½ log D − ½ log(1 − D)."""
+    return (F.softplus(logits) + F.softplus(-logits)).mean() / 2
+
+
+def mmd(source: Tensor, target: Tensor, sigmas: Iterable[float] = MMD_SIGMAS) -> Tensor:
+    """The biased squared maximum mean discrepancy, under the kernel Σ exp(−‖a − b‖² / 2σ)."""
+    distances = squared_distances(torch.cat([source, target]))
+    return discrepancy(gaussians(distances, sigmas), len(source))
+
+
+def squared_distances(rows: Tensor) -> Tensor:
+    rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
+    with torch.autocast(rows.device.type, enabled=False):
+        products = rows @ rows.T
     # Norms from the same product keep the diagonal at exactly 0, which the narrow kernels need.
     norms = products.diagonal()
-    distances = (norms[:, None] + norms[None] - 2 * products).clamp(min=0)
-    kernel = torch.stack([torch.exp(-distances / (2 * sigma)) for sigma in MMD_SIGMAS]).sum(0)
-    n = len(source)
+    return (norms[:, None] + norms[None] - 2 * products).clamp(min=0)
+
+
+def gaussians(distances: Tensor, sigmas: Iterable[Tensor | float]) -> Tensor:
+    return torch.stack([torch.exp(-distances / (2 * sigma)) for sigma in sigmas]).sum(0)
+
+
+def discrepancy(kernel: Tensor, n: int) -> Tensor:
+    """The biased MMD² between a kernel matrix's first n points and its others."""
     return kernel[:n, :n].mean() + kernel[n:, n:].mean() - 2 * kernel[:n, n:].mean()
+
+
+def gram_distance(a: Tensor, b: Tensor) -> Tensor:
+    """‖AᵀA − BᵀB‖²_F, from products of rows: a batch has far fewer of those than of columns."""
+    a, b = (rows.to(torch.promote_types(rows.dtype, torch.float32)) for rows in (a, b))
+    with torch.autocast(a.device.type, enabled=False):
+        return (a @ a.T).square().sum() + (b @ b.T).square().sum() - 2 * (a @ b.T).square().sum()
 
 
 def pose_loss(predicted: Tensor, truth: Tensor) -> Tensor:

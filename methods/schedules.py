@@ -1,18 +1,25 @@
-"""Functions of training progress p, which runs from 0 to 1."""
+"""How learning rates fall, and how λ rises."""
 
 import math
 from collections.abc import Callable
 from typing import Literal
 
-Schedule = Literal["constant", "inverse", "cosine"]
+import torch
+from torch import Tensor
 
-SCHEDULES: dict[Schedule, Callable[[float], float]] = {
-    "constant": lambda p: 1.0,
-    "inverse": lambda p: (1 + 10 * p) ** -0.75,  # DANN's
-    "cosine": lambda p: (1 + math.cos(math.pi * p)) / 2,  # DAC's
+Schedule = Literal["constant", "inverse", "inverse_step", "staircase", "cosine"]
+
+SCHEDULES: dict[Schedule, Callable[[int, int], float]] = {
+    "constant": lambda step, steps: 1.0,
+    "inverse": lambda step, steps: (1 + 10 * (step / steps)) ** -0.75,  # DANN's
+    "inverse_step": lambda step, steps: (1 + 0.001 * step) ** -0.75,  # DANN's on Office
+    "staircase": lambda step, steps: 0.95 ** (step // 20_000),  # DSN's
+    "cosine": lambda step, steps: (1 + math.cos(math.pi * step / steps)) / 2,  # DAC's
 }
 
 
-def ramp(p: float) -> float:
-    """DANN's λ, which rises from 0 towards 1."""
-    return 2 / (1 + math.exp(-10 * p)) - 1
+def ramp(progress: Tensor, share: float = 1.0) -> Tensor:
+    """DANN's λ, which rises from 0 towards 1 over this share of training. With no share it is 1."""
+    if not share:
+        return torch.ones_like(progress)
+    return 2 / (1 + torch.exp(-10 * (progress / share).clamp(max=1))) - 1

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dabench.hparams import hparam
-from dabench.methods.base import Batch, Losses, Method, Settings
+from dabench.methods.base import Batch, Losses, Method, SemiSettings
 
 
 @dataclass(frozen=True)
-class SourceOnlySettings(Settings):
-    setting: Literal["dg"] = hparam("dg", "sees the sources only")
+class SourceOnlySettings(SemiSettings):
+    setting: Literal["dg", "semi"] = hparam("dg", "the sources only, or also a few target labels")
 
 
 class SourceOnly(Method):
@@ -19,4 +19,7 @@ class SourceOnly(Method):
     settings: SourceOnlySettings
 
     def losses(self, batch: Batch) -> Losses:
-        return self.task_losses(self.encoder(batch.source.images), batch.source)
+        if batch.few is None:
+            return self.source_losses(batch)
+        source, few = self.encode(batch.source.images, batch.few.images)
+        return self.task_losses(source, batch.source) | self.few_losses(few, batch.few)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dabench.hparams import hparam
-from dabench.methods.base import Batch, Losses, Method, Settings
+from dabench.methods.base import Batch, Losses, Method, SemiSettings
 
 
 @dataclass(frozen=True)
-class TargetOnlySettings(Settings):
-    setting: Literal["supervised"] = hparam("supervised", "sees the target's training labels")
+class TargetOnlySettings(SemiSettings):
+    setting: Literal["supervised", "semi"] = hparam(
+        "supervised", "all the target's training labels, or a few of them"
+    )
 
 
 class TargetOnly(Method):
@@ -22,4 +24,5 @@ class TargetOnly(Method):
     settings: TargetOnlySettings
 
     def losses(self, batch: Batch) -> Losses:
-        return self.task_losses(self.encoder(batch.source.images), batch.source)
+        known = batch.few or batch.source
+        return self.task_losses(self.encoder(known.images), known)

@@ -1,4 +1,4 @@
-"""DSN's private encoder and its small decoder."""
+"""DSN's private encoder and its decoders."""
 
 from torch import nn
 
@@ -14,7 +14,7 @@ def private_encoder(channels: int, size: int, width: int, code: int) -> nn.Seque
     )
 
 
-def decoder(code: int, width: int, channels: int, size: int) -> nn.Sequential:
+def small_decoder(code: int, width: int, channels: int, size: int) -> nn.Sequential:
     return nn.Sequential(
         *_dense(code, 300),
         nn.Unflatten(1, (3, 10, 10)),
@@ -23,6 +23,20 @@ def decoder(code: int, width: int, channels: int, size: int) -> nn.Sequential:
         nn.Upsample((size, size)),
         *_convolution(width, width, kernel=3),
         nn.Conv2d(width, channels, 3, padding=1),
+    )
+
+
+def large_decoder(code: int, width: int, channels: int, size: int) -> nn.Sequential:
+    return nn.Sequential(
+        *_dense(code, 600),
+        nn.Unflatten(1, (6, 10, 10)),
+        *_convolution(6, 2 * width, kernel=5),
+        nn.Upsample((16, 16)),
+        *_convolution(2 * width, 2 * width, kernel=5),
+        nn.Upsample((32, 32)),
+        *_convolution(2 * width, 2 * width, kernel=5),
+        nn.Upsample((size, size)),
+        nn.Conv2d(2 * width, channels, 3, padding=1),
     )
 
 

@@ -1,17 +1,22 @@
 """Feature extractors by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from difflib import get_close_matches
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
 
+from dabench.errors import InputError
 from dabench.methods.networks import small
 from dabench.names import choose
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+TIMM = "timm:"
+
+Stage = list[nn.Parameter]
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,32 @@ class Backbone:
     smallest_image: int
     small: bool = True  # else an ImageNet network: RGB input, pretrained by default
     residual: bool = False
+    label_head: tuple[int, ...] = ()  # the hidden layers that its paper puts before the classes
+    mean: tuple[float, ...] = (0.5,)
+    std: tuple[float, ...] = (0.5,)
+    fixed_size: bool = False  # it takes its smallest image only
+
+    @property
+    def plain(self) -> bool:
+        """Convolutions named `features`, then fully connected layers named `classifier`."""
+        return not self.residual and not self.name.startswith(TIMM)
+
+    def stages(self, network: nn.Module) -> list[Stage]:
+        """The network's parameters from input to output. The stem is part of the first stage."""
+        if self.residual:
+            return _cut(network.named_children(), lambda name, _: name.startswith("layer"))
+        if self.plain:
+            layers = network.get_submodule("features").named_children()
+            return _cut(layers, lambda _, layer: isinstance(layer, nn.MaxPool2d))
+        return _timm_stages(network)
+
+    def published_weights(self) -> Mapping[str, Tensor]:
+        """Download the ImageNet weights that `weights: default` means."""
+        if self.name.startswith(TIMM):
+            return _timm(self.name.removeprefix(TIMM), pretrained=True).state_dict()
+        from torchvision.models import get_model_weights
+
+        return get_model_weights(self.name)["IMAGENET1K_V1"].get_state_dict(check_hash=True)
 
 
 def _torchvision(name: str, channels: int, size: int) -> nn.Module:
@@ -35,15 +66,16 @@ def _torchvision(name: str, channels: int, size: int) -> nn.Module:
 
 
 def _imagenet(name: str, smallest_image: int, residual: bool = False) -> Backbone:
-    return Backbone(name, partial(_torchvision, name), smallest_image, False, residual)
+    build = partial(_torchvision, name)
+    return Backbone(name, build, smallest_image, False, residual, (), IMAGENET_MEAN, IMAGENET_STD)
 
 
 BACKBONES = {
     backbone.name: backbone
     for backbone in (
         Backbone("lenet", small.lenet, 16),
-        Backbone("dann_mnist", small.dann_mnist, 16),
-        Backbone("dann_svhn", small.dann_svhn, 23),
+        Backbone("dann_mnist", small.dann_mnist, 16, label_head=(100,)),
+        Backbone("dann_svhn", small.dann_svhn, 23, label_head=(2048,)),
         Backbone("dann_gtsrb", small.dann_gtsrb, 32),
         Backbone("dsn_pose", small.dsn_pose, 4),
         Backbone("resnet8", small.resnet8, 9, residual=True),
@@ -56,28 +88,59 @@ BACKBONES = {
 
 
 def find_backbone(typed: str) -> Backbone:
-    return BACKBONES[choose(typed, BACKBONES, "backbone")]
+    if (name := typed.strip().lower()).startswith(TIMM):
+        return _timm_backbone(name.removeprefix(TIMM).strip().removeprefix("timm/"))
+    return BACKBONES[choose(typed, [*BACKBONES, f"{TIMM}NAME"], "backbone")]
 
 
-class Encoder(nn.Module):
-    """From images in [0, 1] to one feature vector each."""
+@cache
+def _timm_backbone(name: str) -> Backbone:
+    import timm
 
-    def __init__(
-        self, name: str, channels: int, size: int, pretrained: Mapping[str, Tensor] | None = None
-    ) -> None:
-        super().__init__()
-        backbone = find_backbone(name)
-        self.network = backbone.build(channels, size)
-        if pretrained is not None:
-            self.network.load_state_dict(pretrained)
-        # Broadcasting against three channels also turns grey into RGB.
-        mean, std = ((0.5,), (0.5,)) if backbone.small else (IMAGENET_MEAN, IMAGENET_STD)
-        self.mean = nn.Buffer(torch.tensor(mean).view(-1, 1, 1), persistent=False)
-        self.std = nn.Buffer(torch.tensor(std).view(-1, 1, 1), persistent=False)
-        self.channels = channels if backbone.small else 3  # ImageNet networks take no depth
-        with torch.no_grad():
-            self.width: int = self.eval()(torch.zeros(1, channels, size, size)).shape[1]
-        self.train()
+    if name not in (known := {*timm.list_models(), *timm.list_pretrained()}):
+        nearest = get_close_matches(name, known, n=1)
+        hint = f" Did you mean '{TIMM}{nearest[0]}'?" if nearest else ""
+        raise InputError(f"timm has no model '{name}'.{hint}")
+    config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    residual = False
+    if timm.models.is_model_in_modules(name, ["resnet"]):
+        with torch.device("meta"):
+            residual = isinstance(_timm(name).bn1, nn.BatchNorm2d)
+    smallest = config.input_size if config.fixed_input_size else config.min_input_size or (32,)
+    return Backbone(
+        TIMM + name,
+        lambda channels, size: _timm(name),
+        smallest[-1],
+        small=False,
+        residual=residual,
+        mean=tuple(config.mean),
+        std=tuple(config.std),
+        fixed_size=config.fixed_input_size,
+    )
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network((images[:, : self.channels] - self.mean) / self.std)
+
+def _timm(name: str, pretrained: bool = False) -> nn.Module:
+    import timm
+
+    return timm.create_model(name, pretrained=pretrained, num_classes=0)
+
+
+def _timm_stages(network: nn.Module) -> list[Stage]:
+    from timm.models import group_parameters
+
+    if (matcher := getattr(network, "group_matcher", None)) is None:
+        return [list(network.parameters())]
+    groups = group_parameters(network, matcher(coarse=True), return_values=True)
+    stem, *stages = (groups[index] for index in sorted(groups))
+    return [stem + stages[0], *stages[1:]] if stages else [stem]
+
+
+def _cut(
+    layers: Iterable[tuple[str, nn.Module]], ends_stage: Callable[[str, nn.Module], bool]
+) -> list[Stage]:
+    stages: list[Stage] = [[]]
+    for name, layer in layers:
+        stages[-1] += layer.parameters()
+        if ends_stage(name, layer):
+            stages.append([])
+    return [stage for stage in stages if stage]

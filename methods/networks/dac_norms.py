@@ -94,34 +94,6 @@ class SCNorm(nn.Module):
         return _compose(amplitudes, f) * _per_channel(self.weight) + _per_channel(self.bias)
 
 
-def convert_resnet(
-    resnet: nn.Module,
-    variant: Literal["p", "sc"] = "sc",
-    *,
-    content_lambda: float = 0.5,
-    transform: Transform = "exact",
-) -> nn.Module:
-    """Turn a torchvision or timm ResNet into DAC-P or DAC-SC, in place, keeping its weights."""
-    stages = [stage for name, stage in resnet.named_children() if name.startswith("layer")]
-    if not stages:
-        raise ValueError("This network has no stages named layer1, layer2 and so on.")
-    for stage in stages:
-        assert isinstance(stage, nn.Sequential)
-        old = [module for module in stage.modules() if isinstance(module, nn.BatchNorm2d)][-1]
-        channels = old.num_features
-        if isinstance(shortcut := stage[0].downsample, nn.Sequential):
-            new = (
-                PCNorm(channels, transform)
-                if variant == "p"
-                else CCNorm(channels, content_lambda, transform)
-            )
-            new.to(old.weight).load_state_dict(shortcut[-1].state_dict())
-            shortcut[-1] = new.train(shortcut[-1].training)
-        if variant == "sc" and stage is not stages[-1]:
-            stage.append(SCNorm(channels, transform).to(old.weight))
-    return resnet
-
-
 def _spectrum(maps: Tensor) -> Tensor:
     return torch.fft.fft2(maps.to(torch.promote_types(maps.dtype, torch.float32)))
 

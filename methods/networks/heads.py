@@ -1,9 +1,11 @@
 """Small networks on top of an encoder's features."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.func import functional_call
 
 
 class Prediction(NamedTuple):
@@ -13,9 +15,9 @@ class Prediction(NamedTuple):
 
 
 class TaskHead(nn.Module):
-    def __init__(self, features: int, classes: int, pose: bool) -> None:
+    def __init__(self, features: int, classes: int, pose: bool, hidden: Sequence[int] = ()) -> None:
         super().__init__()
-        self.classifier = nn.Linear(features, classes)
+        self.classifier = perceptron(features, hidden, classes)
         self.pose = nn.Linear(features, 4) if pose else None
 
     def forward(self, features: Tensor) -> Prediction:
@@ -23,10 +25,25 @@ class TaskHead(nn.Module):
         return Prediction(self.classifier(features), features, poses)
 
 
+def perceptron(
+    inputs: int, hidden: Sequence[int], outputs: int, norm: bool = False, dropout: float = 0.0
+) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for width in hidden:
+        layers.append(nn.Linear(inputs, width))
+        layers += [nn.BatchNorm1d(width)] if norm else []
+        layers.append(nn.ReLU(inplace=True))
+        layers += [nn.Dropout(dropout)] if dropout else []
+        inputs = width
+    return nn.Sequential(*layers, nn.Linear(inputs, outputs))
+
+
 def discriminator(features: int, width: int, depth: int) -> nn.Sequential:
     """One logit an image: positive for the target."""
-    layers: list[nn.Module] = []
-    for _ in range(depth):
-        layers += [nn.Linear(features, width), nn.ReLU(inplace=True)]
-        features = width
-    return nn.Sequential(*layers, nn.Linear(features, 1))
+    return perceptron(features, [width] * depth, 1)
+
+
+def through_frozen(network: nn.Module, inputs: Tensor) -> Tensor:
+    """The network's output, whose gradient reaches the inputs but not the network."""
+    frozen = {name: value.detach() for name, value in network.named_parameters()}
+    return functional_call(network, frozen, inputs)

@@ -92,4 +92,5 @@ def _dense(
 ) -> nn.Sequential:
     maps = nn.Sequential(*layers, nn.Flatten())
     inputs = maps(torch.zeros(1, channels, size, size)).shape[1]
-    return nn.Sequential(*maps, nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout))
+    dense = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout))
+    return nn.Sequential(OrderedDict(features=maps, classifier=dense))  # as in torchvision's VGG

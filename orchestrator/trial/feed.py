@@ -1,7 +1,10 @@
 """The batches that a method is handed."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dabench.datasets.batches import Batches, Images, View
 from dabench.datasets.splits import Part
@@ -10,32 +13,76 @@ from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.spec import TrialSpec
 from dabench.seeds import derive_seed
 
+MOST_FEATURE_BYTES = 2**29  # of a frozen network's features, over all the source images
+
 
 class Feed:
     def __init__(self, spec: TrialSpec, parts: Parts, view: View) -> None:
-        def batches(part: Part) -> Batches:
-            seed = derive_seed(spec.seed, "batches", part.store.manifest.domain)
-            return Batches(Images(part, view), spec.loop.batch_size, spec.loop.augment, seed)
-
-        self._steps, self._device = spec.loop.steps, view.device
-        self._sources = [(part, batches(part)) for part in parts.labelled]
-        self._target = batches(parts.unlabelled) if parts.unlabelled else None
+        self._loop, self._device = spec.loop, view.device
+        self._sources = [_Stream(part, spec, view) for part in parts.labelled]
+        self._target = _Stream(parts.unlabelled, spec, view) if parts.unlabelled else None
+        self._few = _Stream(parts.few, spec, view, "labelled batches") if parts.few else None
+        self._features: dict[nn.Module, list[Tensor] | None] = {}  # a table a source
 
     def batch(self, step: int) -> Batch:
+        progress = step / self._loop.steps
+        return Batch(
+            step,
+            torch.full((), progress, dtype=torch.float64, device=self._device),
+            source=self._labelled(self._sources, step),
+            unlabelled=self._target.draw(step)[1] if self._target else None,
+            few=self._labelled([self._few], step) if self._few else None,
+            recall=partial(self._recall, step) if self._loop.augment == "none" else None,
+        )
+
+    def _labelled(self, streams: Sequence["_Stream"], step: int) -> Labelled:
         images, labels, poses = [], [], []
-        for part, batches in self._sources:
-            positions = batches.positions(step)
-            rows = part.rows[positions.numpy()]
-            images.append(batches.images(positions, step))
-            labels.append(torch.from_numpy(part.store.labels[rows]).long())
-            if part.store.poses is not None:
-                poses.append(torch.from_numpy(part.store.poses[rows]))
-        source = Labelled(
+        for stream in streams:
+            positions, drawn = stream.draw(step)
+            store, rows = stream.part.store, stream.part.rows[positions.numpy()]
+            images.append(drawn)
+            labels.append(torch.from_numpy(store.labels[rows]).long())
+            if store.poses is not None:
+                poses.append(torch.from_numpy(store.poses[rows]))
+        return Labelled(
             self._join(images), self._join(labels), self._join(poses) if poses else None
         )
-        target = self._target.images(self._target.positions(step), step) if self._target else None
-        return Batch(step, step / self._steps, source, target)
+
+    def _recall(self, step: int, network: nn.Module, steps: int) -> Tensor | None:
+        if network not in self._features:
+            self._features[network] = self._tabulate(network, steps)
+        if (tables := self._features[network]) is None:
+            return None
+        return self._join([
+            table[source.batches.positions(step).to(self._device, non_blocking=True)]
+            for source, table in zip(self._sources, tables, strict=True)
+        ])  # fmt: skip
+
+    def _tabulate(self, network: nn.Module, steps: int) -> list[Tensor] | None:
+        """All at once and in a fixed order, so that a resumed trial gets the same bits."""
+        size, count = self._loop.batch_size, sum(len(source.part) for source in self._sources)
+        if count >= steps * size * len(self._sources):
+            return None
+        sample = network(next(self._sources[0].images.in_order(1)))
+        if count * sample.nbytes > MOST_FEATURE_BYTES:
+            return None
+        return [
+            torch.cat([network(images) for images in source.images.in_order(size)])
+            for source in self._sources
+        ]
 
     def _join(self, tensors: list[Tensor]) -> Tensor:
         joined = tensors[0] if len(tensors) == 1 else torch.cat(tensors)
         return joined.to(self._device, non_blocking=True)
+
+
+class _Stream:
+    def __init__(self, part: Part, spec: TrialSpec, view: View, purpose: str = "batches") -> None:
+        seed = derive_seed(spec.seed, purpose, part.store.manifest.domain)
+        self.part, self.images = part, Images(part, view)
+        self.batches = Batches(self.images, spec.loop.batch_size, spec.loop.augment, seed)
+
+    def draw(self, step: int) -> tuple[Tensor, Tensor]:
+        """This step's positions in the part, and their images."""
+        positions = self.batches.positions(step)
+        return positions, self.batches.images(positions, step)

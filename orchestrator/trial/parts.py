@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from dabench.datasets.batches import common_channels
 from dabench.datasets.splits import Part, hold_out, inductive, split_source, split_target
 from dabench.datasets.store import Store
+from dabench.datasets.suite import UNLABELLED
+from dabench.errors import InputError
 from dabench.orchestrator.trial.spec import TrialSpec
+from dabench.seeds import derive_seed
 
 _open_store = lru_cache(maxsize=16)(Store)  # a worker keeps its data between trials
 
@@ -19,6 +24,7 @@ class Parts:
     validation: list[Part]
     scored: Part
     channels: int  # the same for every method on a task
+    few: Part | None = None  # target images whose labels a `semi` method gets; none is scored
 
 
 def split(spec: TrialSpec, data_dir: Path) -> Parts:
@@ -33,11 +39,40 @@ def split(spec: TrialSpec, data_dir: Path) -> Parts:
         return Parts([train], None, [validation], scored, channels)
 
     adapted, scored = split_target(target, protocol, seed)
+    setting, few = spec.hparams["setting"], None
+    if setting == "semi":
+        few = _label_a_few(adapted, spec.hparams["target_labels"], seed)
+        scored = _without(scored, few) if protocol.scored == "adapted" else scored
     pairs = [split_source(source, protocol, seed) for source in sources]
     return Parts(
         labelled=[train for train, _ in pairs],
-        unlabelled=adapted if spec.hparams["setting"] == "da" else None,
+        unlabelled=adapted if setting in ("da", "semi") else None,
         validation=[validation for _, validation in pairs],
         scored=scored,
         channels=channels,
+        few=few,
     )
+
+
+def _label_a_few(adapted: Part, count: int, seed: int) -> Part:
+    """Drawn without regard to class. A smaller count gives a subset of a larger one's images."""
+    store = adapted.store
+    rows = adapted.rows[store.labels[adapted.rows] != UNLABELLED]
+    if len(rows) < count:
+        raise InputError(
+            f"target_labels is {count:,}, but {store.manifest.domain} has only {len(rows):,} "
+            "labelled images to adapt on."
+        )
+    random = np.random.RandomState(derive_seed(seed, "target labels", store.manifest.domain))
+    return Part(store, np.sort(random.permutation(rows)[:count]))
+
+
+def _without(scored: Part, few: Part) -> Part:
+    """The scored images that share no group, such as a sign's track, with a labelled one."""
+    groups = scored.store.groups
+    rows = scored.rows[~np.isin(groups[scored.rows], groups[few.rows])]
+    if not len(rows):
+        raise InputError(
+            f"{len(few):,} target labels leave no image of {few.store.manifest.domain} to score."
+        )
+    return Part(scored.store, rows)

@@ -17,6 +17,7 @@ from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.storage import Folder
 
 FILE_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
+CLASSIFIERS = ("fc.", "classifier.", "classif.", "head.", "head_dist.", "last_linear.")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Pretrained:
     def fetch(self, data: DataFolder) -> str:
         if known := self.fingerprint(data):
             return known
+        if find_backbone(self.backbone).small:
+            raise InputError(f"{self.backbone} trains from scratch, so its `weights` are `none`.")
         content = save(self._fitted(self._load()))
         fingerprint = hashlib.sha256(content).hexdigest()[:16]
         with data.writing() as local:
@@ -65,15 +68,12 @@ class Pretrained:
                 source = hashlib.file_digest(file, "sha256")
         else:
             source = hashlib.sha256(self.name.encode())
-        return f"_weights/{self.backbone}-{source.hexdigest()[:16]}.json"
+        return f"_weights/{self.backbone.replace(':', '-')}-{source.hexdigest()[:16]}.json"
 
     def _load(self) -> Mapping[str, torch.Tensor]:
         try:
             if self.name == "default":
-                from torchvision.models import get_model_weights
-
-                published = get_model_weights(self.backbone)["IMAGENET1K_V1"]
-                return published.get_state_dict(check_hash=True)
+                return find_backbone(self.backbone).published_weights()
             from huggingface_hub import hf_hub_download
 
             path = self._file or Path(hf_hub_download(self.name, "model.safetensors"))
@@ -89,8 +89,6 @@ class Pretrained:
     def _fitted(self, found: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """The backbone's own tensors. Every one must be there; a classifier's are dropped."""
         backbone = find_backbone(self.backbone)
-        if backbone.small:
-            raise InputError(f"{self.backbone} trains from scratch, so its `weights` are `none`.")
         fitted = backbone.build(3, 224).state_dict()
         for name, tensor in fitted.items():
             if name.endswith("num_batches_tracked"):  # older files lack this counter
@@ -99,8 +97,6 @@ class Pretrained:
                 raise InputError(f"The {self} do not fit it: they have no {name} of its shape.")
             tensor.copy_(found[name])
         # A deeper ResNet holds every tensor of a shallower one.
-        if extra := [
-            n for n in found if n not in fitted and not n.startswith(("fc.", "classifier."))
-        ]:
+        if extra := [n for n in found if n not in fitted and not n.startswith(CLASSIFIERS)]:
             raise InputError(f"The {self} do not fit it: it has no {extra[0]}.")
-        return dict(fitted)
+        return {name: tensor.contiguous().clone() for name, tensor in fitted.items()}

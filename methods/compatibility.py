@@ -1,0 +1,16 @@
+"""Whether a method can run on a task. This is asked when a grid is planned."""
+
+from dabench.methods.base import Method, Settings
+from dabench.methods.networks.backbones import find_backbone
+
+
+def refusal(method: type[Method], settings: Settings, sources: int, image_size: int) -> str | None:
+    """Why not, if it cannot."""
+    backbone = find_backbone(settings.backbone)
+    if backbone.fixed_size and image_size != backbone.smallest_image:
+        return f"{backbone.name} needs an image_size of {backbone.smallest_image}"
+    if image_size < backbone.smallest_image:
+        return f"{backbone.name} needs an image_size of at least {backbone.smallest_image}"
+    if sources < (fewest := method.fewest_sources(settings)):
+        return f"its {settings.setting} form needs at least {fewest} source domains to compare"
+    return method.objection(settings)

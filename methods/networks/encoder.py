@@ -1,0 +1,73 @@
+"""A backbone, with what a trial's settings add to it."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from dabench.methods.networks.backbones import Stage, find_backbone
+
+
+class Encoder(nn.Module):
+    """From images in [0, 1] to one feature vector each: `network`, `dense`, then `neck`."""
+
+    def __init__(
+        self, name: str, channels: int, size: int, pretrained: Mapping[str, Tensor] | None = None
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone = find_backbone(name)
+        self.network = backbone.build(channels, size)
+        if pretrained is not None:
+            self.network.load_state_dict(pretrained)
+        self.dense: nn.Module = nn.Sequential()  # the backbone's own fully connected layers
+        if backbone.plain:
+            self.dense = self.network.get_submodule("classifier")
+            self.network.classifier = nn.Identity()
+        self.neck = nn.Sequential()
+        # Broadcasting against three channels also turns grey into RGB.
+        self.mean = nn.Buffer(torch.tensor(backbone.mean).view(-1, 1, 1), persistent=False)
+        self.std = nn.Buffer(torch.tensor(backbone.std).view(-1, 1, 1), persistent=False)
+        self.channels = channels if backbone.small else 3  # ImageNet networks take no depth
+        with torch.no_grad():
+            maps = self.eval().convolve(torch.zeros(1, channels, size, size))
+            self.convolved_width: int = maps.shape[1]
+            self.width: int = self.finish(maps).shape[1]
+        self.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.finish(self.convolve(images))
+
+    def convolve(self, images: Tensor) -> Tensor:
+        """The last convolution's maps as a vector: flattened, or pooled as a ResNet does."""
+        return self.network((images[:, : self.channels] - self.mean) / self.std)
+
+    def finish(self, convolved: Tensor) -> Tensor:
+        return self.neck(self.dense(convolved))
+
+    def extend(self, bottleneck: int, norm: bool, dropout: float) -> None:
+        if bottleneck:
+            self.neck.append(nn.Linear(self.width, bottleneck))
+            if norm:
+                self.neck.extend([nn.BatchNorm1d(bottleneck), nn.ReLU(inplace=True)])
+            self.width = bottleneck
+        if dropout:
+            self.neck.append(nn.Dropout(dropout))
+
+    def stages(self) -> list[Stage]:
+        """The backbone's parameters, from input to output."""
+        stages = [*self.backbone.stages(self.network), list(self.dense.parameters())]
+        return [stage for stage in stages if stage]
+
+    def backbone_parameters(self) -> list[nn.Parameter]:
+        return [*self.network.parameters(), *self.dense.parameters()]
+
+    def freeze(self, stages: int) -> None:
+        """Fix the weights of the first stages, so that no backward pass enters them."""
+        for stage in self.stages()[:stages]:
+            for parameter in stage:
+                parameter.requires_grad = False
+
+    def hold_statistics(self) -> None:
+        for module in self.network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
