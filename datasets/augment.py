@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from dabench.datasets.colour import Jitter, recolour
 from dabench.datasets.crops import crop, place_boxes, varied_boxes
+from dabench.datasets.streaming import send
 
 
 def as_float(images: Tensor) -> Tensor:
@@ -34,8 +35,7 @@ def shift(images: Tensor, size: int, random: Generator) -> Tensor:
     transforms = torch.eye(2, 3).repeat(len(images), 1, 1)
     transforms[:, :, 2] = (2 * torch.rand(len(images), 2, generator=random) - 1) / 8
     images = resize(images, size)
-    transforms = transforms.to(images.device, non_blocking=True)
-    grid = F.affine_grid(transforms, list(images.shape), align_corners=False)
+    grid = F.affine_grid(send(transforms, images.device), list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from dabench.datasets.augment import AUGMENTATIONS, as_float, resize
 from dabench.datasets.colour import LUMA
 from dabench.datasets.splits import Part
 from dabench.datasets.store import Manifest
+from dabench.datasets.streaming import Stream, send
 from dabench.seeds import derive_seed
 
 RESIDENT_BYTES = 2**29  # a larger part streams from the store, a batch at a time
@@ -35,10 +37,12 @@ class Images:
     """The images of a part, without their labels."""
 
     def __init__(self, part: Part, view: View) -> None:
-        self.view = view
-        self._read, self._rows = part.store.pixels, part.rows
-        small = len(part) * np.prod(part.store.manifest.shape) <= RESIDENT_BYTES
-        self._resident = self._load(part.rows) if small else None
+        self.view, self._rows = view, part.rows
+        self.streams = bool(len(part) * np.prod(part.store.manifest.shape) > RESIDENT_BYTES)
+        if self.streams:
+            self._stream = Stream(part.store, view.device)
+        else:
+            self._resident = torch.from_numpy(part.store.pixels(part.rows)).to(view.device)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -49,21 +53,25 @@ class Images:
 
     def stored(self, positions: Tensor) -> Tensor:
         """The same, but still bytes where possible: those are quicker to crop."""
-        if self._resident is None:
-            pixels = self._load(self._rows[positions.numpy()])
+        if self.streams:
+            pixels = self._stream.read(self._rows[positions.numpy()])
         else:
-            pixels = self._resident.index_select(
-                0, positions.to(self.view.device, non_blocking=True)
-            )
+            pixels = self._resident.index_select(0, send(positions, self.view.device))
         return _convert(pixels.permute(0, 3, 1, 2), self.view.channels)
+
+    def expect(self, positions: Tensor) -> None:
+        """These will be taken next, so a part that streams starts to read them."""
+        if self.streams:
+            self._stream.expect(self._rows[positions.numpy()])
 
     def in_order(self, batch_size: int) -> Iterator[Tensor]:
         """Every image once, not augmented."""
-        for positions in torch.arange(len(self)).split(batch_size):
-            yield resize(self.take(positions), self.view.size)
-
-    def _load(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(self._read(rows)).to(self.view.device, non_blocking=True)
+        batches = torch.arange(len(self)).split(batch_size)
+        for positions, following in zip_longest(batches, batches[1:]):
+            images = self.take(positions)
+            if following is not None:
+                self.expect(following)
+            yield resize(images, self.view.size)
 
 
 class Batches:
@@ -85,7 +93,10 @@ class Batches:
 
     def images(self, positions: Tensor, step: int) -> Tensor:
         random = torch.Generator().manual_seed(derive_seed(self._seed, "augment", step))
-        return self._augment(self._images.stored(positions), self._images.view.size, random)
+        images = self._images.stored(positions)
+        if self._images.streams:
+            self._images.expect(self.positions(step + 1))
+        return self._augment(images, self._images.view.size, random)
 
     def _shuffled(self, epoch: int) -> Tensor:
         if epoch != self._epoch:

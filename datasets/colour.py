@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
+from dabench.datasets.streaming import send
+
 LUMA = (0.2989, 0.587, 0.114)
 ABREAST = 8
 CACHED_PIXELS = 2**16  # what stays in a core's cache from one pass to the next
@@ -41,7 +43,7 @@ def recolour(images: Tensor, jitter: Jitter, white: float) -> Tensor:
     maps = _compose(jitter)[:, :3].mT / white
     of_pixels = torch.kron(torch.eye(abreast), maps[:, :3].contiguous())
     of_mean = maps[:, 3:].repeat(1, abreast, abreast) / abreast
-    maps = torch.stack([of_pixels, of_mean], dim=1).to(images.device, non_blocking=True)
+    maps = send(torch.stack([of_pixels, of_mean], dim=1), images.device)
     pixels = images.permute(0, 2, 3, 1).contiguous().view(count, -1, 3 * abreast)
     result = torch.empty(pixels.shape, device=images.device)
     together = max(CACHED_PIXELS // (height * width), 1) if images.is_cpu else count

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
+from dabench.datasets.streaming import send
+
 TRIES = 10
 SMALL = 64  # up to this side, one matrix product for the batch beats a call an image
 
@@ -50,10 +52,10 @@ def _crop_each(images: Tensor, boxes: Tensor, mirrored: Tensor, size: int) -> Te
 
 
 def _crop_together(images: Tensor, boxes: Tensor, mirrored: Tensor, size: int) -> Tensor:
-    top, left, height, width = boxes.to(images.device, non_blocking=True).unbind(dim=1)
+    top, left, height, width = send(boxes, images.device).unbind(dim=1)
     rows = _filter(top, height, images.shape[2], size)
     columns = _filter(left, width, images.shape[3], size)
-    flip = mirrored.to(images.device, non_blocking=True)[:, None, None]
+    flip = send(mirrored, images.device)[:, None, None]
     columns = torch.where(flip, columns.flip(1), columns)
     return rows[:, None] @ images.float() @ columns[:, None].mT
 

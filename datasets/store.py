@@ -130,11 +130,13 @@ class Store:
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         """These rows' images: uint8, rows × height × width × channels."""
-        positions = self._positions[rows]
         if self.manifest.encoding == "raw":
-            return np.asarray(self._bytes.reshape(-1, *self.manifest.shape)[positions])
-        pixels = np.empty((len(positions), *self.manifest.shape), np.uint8)
-        for image, position in zip(pixels, positions, strict=True):
-            content = self._bytes[self._offsets[position] : self._offsets[position + 1]]
+            return np.asarray(self._bytes.reshape(-1, *self.manifest.shape)[self._positions[rows]])
+        pixels = np.empty((len(rows), *self.manifest.shape), np.uint8)
+        for image, content in zip(pixels, self.jpegs(rows), strict=True):
             image[:] = np.atleast_3d(np.asarray(Image.open(io.BytesIO(content.tobytes()))))
         return pixels
+
+    def jpegs(self, rows: np.ndarray) -> list[np.ndarray]:
+        """These rows' files, in a store of JPEGs."""
+        return [self._bytes[self._offsets[i] : self._offsets[i + 1]] for i in self._positions[rows]]

@@ -78,7 +78,9 @@ def test_boxes_are_distributed_as_torchvisions():
     with torch.random.fork_rng():
         torch.manual_seed(0)
         image = torch.empty(3, 100, 100)
-        theirs = [RandomResizedCrop.get_params(image, (0.7, 1), (3 / 4, 4 / 3)) for _ in range(2000)]
+        theirs = [
+            RandomResizedCrop.get_params(image, (0.7, 1), (3 / 4, 4 / 3)) for _ in range(2000)
+        ]
     theirs, ours = torch.tensor(theirs).float(), varied_boxes(2000, 100, 100, 0.7, seeded()).float()
     assert (ours[:, :2] >= 0).all() and (ours[:, :2] + ours[:, 2:] <= 100).all()
     assert torch.allclose(ours.mean(0), theirs.mean(0), atol=0.6)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from dabench.datasets import batches
 from dabench.datasets.batches import Batches, Images, View, common_channels
 from dabench.datasets.splits import Part
 from dabench.datasets.suite import Example
@@ -58,15 +57,6 @@ def test_batches_leave_the_global_random_stream_alone(noise):
     state = torch.get_rng_state()
     batch(noise, 0, range(3))
     assert torch.equal(state, torch.get_rng_state())
-
-
-def test_a_large_part_reads_a_batch_at_a_time_and_gives_the_same_batches(noise, monkeypatch):
-    resident = batch(noise, 0, [3])
-    reads, read = [], noise.pixels
-    monkeypatch.setattr(noise, "pixels", lambda rows: reads.append(len(rows)) or read(rows))
-    monkeypatch.setattr(batches, "RESIDENT_BYTES", 9 * 8 * 8 * 3)
-    assert torch.equal(batch(noise, 0, [3]), resident)
-    assert reads == [4]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,55 @@
+"""From the store to the device, a batch ahead of the step that needs it."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dabench.datasets.store import Store
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy from pinned memory is queued; any other may wait for the GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+class Stream:
+    """Reads rows as `Store.pixels` does, but in a thread and onto the device."""
+
+    def __init__(self, store: Store, device: torch.device) -> None:
+        self._store, self._device = store, device
+        self._thread = ThreadPoolExecutor(1, "dabench-stream")  # ends when this object does
+        self._queue = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._ahead: tuple[np.ndarray, Future[Tensor]] | None = None
+
+    def expect(self, rows: np.ndarray) -> Future[Tensor]:
+        """Start on these rows, unless they are under way."""
+        if self._ahead is None or not np.array_equal(self._ahead[0], rows):
+            self._ahead = rows, self._thread.submit(self._load, rows)
+        return self._ahead[1]
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        loading, self._ahead = self.expect(rows), None
+        pixels = loading.result()
+        if self._queue is not None:  # or its memory could be reused while the step still reads it
+            pixels.record_stream(torch.cuda.current_stream(self._device))
+        return pixels
+
+    def _load(self, rows: np.ndarray) -> Tensor:
+        if self._queue is None:
+            return torch.from_numpy(self._store.pixels(rows))
+        with torch.cuda.stream(self._queue):
+            if self._store.manifest.encoding == "jpeg":
+                pixels = decode_on(self._device, self._store, rows)
+            else:
+                pixels = send(torch.from_numpy(self._store.pixels(rows)), self._device)
+        self._queue.record_event().synchronize()  # only this thread waits, and not for the step
+        return pixels
+
+
+def decode_on(device: torch.device, store: Store, rows: np.ndarray) -> Tensor:
+    from torchvision.io import decode_jpeg
+
+    files = [torch.from_numpy(content.copy()) for content in store.jpegs(rows)]
+    return torch.stack(decode_jpeg(files, device=device)).permute(0, 2, 3, 1)
