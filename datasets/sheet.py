@@ -1,5 +1,6 @@
 """A contact sheet: a column a domain, a row a class, as the network will see the images."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from dabench.errors import InputError
 
 TILE, GAP = 64, 12
 PER_CELL = 3
-LEFT, TOP = 150, 24
+LEFT, TOP = 170, 24
+LINE = 21  # characters of a class name
 
 
 def write_sheet(name: str, data_dir: Path, file: Path | None, augmented: bool) -> Path:
@@ -48,12 +50,12 @@ def contact_sheet(stores: Sequence[Store], recipe: Recipe, augmented: bool) -> I
 
     width, height = PER_CELL * TILE + GAP, TILE + 2
     sheet = Image.new("RGB", (LEFT + width * len(stores), TOP + height * len(labels)), "gainsboro")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    draw, font = ImageDraw.Draw(sheet), _font()
     for column, store in enumerate(stores):
-        draw.text((LEFT + column * width, 4), store.manifest.domain, "black", font)
+        draw.text((LEFT + column * width, 4), _cut(store.manifest.domain, 24), "black", font)
     for row, label in enumerate(labels):
         top = TOP + row * height
-        draw.text((6, top + TILE // 2), names[label][:20], "black", font, anchor="lm")
+        draw.text((6, top + TILE // 2), _wrapped(names[label]), "black", font, anchor="lm")
         for column, store in enumerate(stores):
             if len(part := Part(store, np.flatnonzero(store.labels == label)[:PER_CELL])):
                 images = augment(
@@ -61,6 +63,22 @@ def contact_sheet(stores: Sequence[Store], recipe: Recipe, augmented: bool) -> I
                 )
                 sheet.paste(_strip(images), (LEFT + column * width, top))
     return sheet
+
+
+def _font() -> ImageFont.FreeTypeFont:
+    """Pillow's own has no accents, Greek or Cyrillic."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
+
+
+def _wrapped(name: str) -> str:
+    return "\n".join(textwrap.wrap(_cut(name.replace("_", " "), 40), LINE))
+
+
+def _cut(name: str, most: int) -> str:
+    """In the middle, since long names often differ only at the end."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def _strip(images: torch.Tensor) -> Image.Image:

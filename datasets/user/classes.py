@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from dabench.datasets.user.entries import Entry
+from dabench.datasets.user.text import plain_number
 from dabench.errors import InputError
 
-WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
+INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\ufeff]")
 
 
 def map_classes(
@@ -56,13 +57,11 @@ def _check_overlap(domains: dict[str, set[str]]) -> None:
 
 def _tidy(label: str) -> str:
     """Without what spreadsheets and file systems add: `3.0` is `3`."""
-    if number := WHOLE_NUMBER.fullmatch(label):
-        return str(int(number[1]))
-    return " ".join(unicodedata.normalize("NFC", label).split())
+    return plain_number(" ".join(INVISIBLE.sub(" ", unicodedata.normalize("NFC", label)).split()))
 
 
 def _key(label: str) -> str:
-    return re.sub(r"(?<=\w)[ -](?=\w)", "_", _tidy(label).casefold())
+    return re.sub(r"(?<=\w)[ -](?=\w)", "_", unicodedata.normalize("NFKC", _tidy(label)).casefold())
 
 
 def _sort_key(label: str) -> tuple[float, str, str]:

@@ -25,4 +25,4 @@ class Entry:
 
 def plain_name(text: str) -> str:
     """A name that is safe in a task and a shell: `Real World` is `real_world`."""
-    return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")

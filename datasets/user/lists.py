@@ -7,10 +7,11 @@ domain (`train.txt`, or a list that is given alone), each path's first folder do
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from dabench.datasets.user.entries import SPLITS, Entry, plain_name
-from dabench.datasets.user.text import locate, names_an_image, read_text
+from dabench.datasets.user.text import locate, names_an_image, plain_number, read_text
 from dabench.errors import InputError
 
 LABELLED = re.compile(r"(.+?)[\s,;]+(-?\d+)(?:\.0+)?")
@@ -58,7 +59,9 @@ def _read_list(file: Path, alone: bool) -> Iterator[Entry]:
     split = ENDINGS[words.pop()] if words and words[-1] in ENDINGS else "train"
     domain = "" if alone else "_".join(words)
     folders = (file.parent, file.parent.parent, file.with_suffix(""), file.parent / domain)
-    for index, (number, text) in enumerate(_lines(file)):
+    lines = list(_lines(file))
+    depth = 0 if domain else _depth_of_domains([text for _, text in lines])
+    for index, (number, text) in enumerate(lines):
         line = f"{file}, line {number}"
         if (parsed := _parse(text)) is None:
             if index == 0 and "." not in text:  # a header
@@ -67,9 +70,19 @@ def _read_list(file: Path, alone: bool) -> Iterator[Entry]:
         typed, label = parsed
         if label and SEVERAL_NUMBERS.fullmatch(label):
             raise InputError(f"{line} has several labels, '{label}'. Keep one.")
-        first_folder = Path(typed.replace("\\", "/")).parts[0]
-        path = locate(typed, folders)
-        yield Entry(path, domain or first_folder, None if label == "-1" else label, split, line)
+        path, owner = locate(typed, folders), domain or _parts(typed)[depth]
+        yield Entry(path, owner, None if label == "-1" else label, split, line)
+
+
+def _depth_of_domains(lines: list[str]) -> int:
+    """The first level, or for paths that start at `/`, `~` or `..`, the first where they differ."""
+    folders = [_parts(parsed[0])[:-1] for parsed in map(_parse, lines) if parsed]
+    shared = list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
+    return len(shared) if shared and shared[0][0] in ("/", "~", "..") else 0
+
+
+def _parts(typed: str) -> tuple[str, ...]:
+    return Path(typed.replace("\\", "/")).parts
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
@@ -83,7 +96,7 @@ def _parse(text: str) -> tuple[str, str | None] | None:
     matches = (pattern.fullmatch(text) for pattern in (LABELLED, NAMED))
     for path, label in [(text, None), *(match.groups() for match in matches if match)]:
         if names_an_image(path := path.strip("\"'")):
-            return path, label
+            return path, label and plain_number(label)
     return None
 
 

@@ -40,7 +40,7 @@ def survey(path: Path, warn: Callable[[str], None]) -> Survey:
 def _read(path: Path, warn: Callable[[str], None]) -> tuple[list[Entry], list[str]]:
     if path.is_file():
         if path.suffix.lower() in table.SUFFIXES:
-            return list(table.read_table(path)), []
+            return table.read_table(path), []
         if path.suffix.lower() == ".txt":
             return read_lists([path])
         raise InputError(f"{path} is not a folder, an archive, a .csv table or a .txt list.")
@@ -53,7 +53,7 @@ def _read(path: Path, warn: Callable[[str], None]) -> tuple[list[Entry], list[st
         raise InputError(f"{tables[0]} and {tables[1]} both list images. Give the one to use.")
     if tables:
         warn(f"The images are those that {tables[0]} lists.")
-        return list(table.read_table(tables[0])), []
+        return table.read_table(tables[0]), []
     entries, order = read_lists(lists)
     # Less than this is a stray note about some images, not a description of the suite.
     if len({entry.domain for entry in entries}) > 1 and any(entry.label for entry in entries):

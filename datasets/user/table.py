@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from dabench.datasets.user.entries import SPLITS, Entry, plain_name
-from dabench.datasets.user.text import locate, names_an_image, read_text
+from dabench.datasets.user.text import locate, names_an_image, plain_number, read_text
 from dabench.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
@@ -29,14 +31,26 @@ COLUMNS = {
     "split": ("split",),
 }
 REQUIRED = {"path", "label", "domain"}
-NO_LABEL = {"", "-", "-1", "-1.0", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"}
+NO_LABEL = {"", "-", "-1", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"}
+FAILED_FORMULA = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
 
 
 def is_table(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES and _find_header(read_text(file)) is not None
 
 
-def read_table(file: Path) -> Iterator[Entry]:
+def read_table(file: Path) -> list[Entry]:
+    entries = list(_entries(file))
+    counts = Counter(entry.label for entry in entries if entry.label)
+    words = {label for label in counts if not label.isdecimal()}
+    # Digits may well have a class `blank` beside them, but hardly one of a single image.
+    if len(counts) > 2 * len(words) and (slips := {word for word in words if counts[word] == 1}):
+        slip = next(entry for entry in entries if entry.label in slips)
+        raise InputError(f"{slip.line} alone has the label '{slip.label}', among numbered classes.")
+    return entries
+
+
+def _entries(file: Path) -> Iterator[Entry]:
     text = read_text(file)
     if (found := _find_header(text)) is None:
         raise InputError(f"{file} has no header line with the columns path, label and domain.")
@@ -59,12 +73,14 @@ def read_table(file: Path) -> Iterator[Entry]:
 
 
 def _entry(cells: dict[str, str], file: Path, line: str) -> Entry:
-    path, label, domain = cells["path"], cells["label"], cells["domain"]
+    path, label, domain = cells["path"], plain_number(cells["label"]), cells["domain"]
     split = cells.get("split") or "train"
     if not names_an_image(path):
         raise InputError(f"{line}: the path '{path}' does not name an image file.")
     if not plain_name(domain):
         raise InputError(f"{line} has no domain.")
+    if failed := next(filter(FAILED_FORMULA.fullmatch, (label, domain)), None):
+        raise InputError(f"{line} holds a spreadsheet's error, {failed}.")
     if split.lower() not in SPLITS:
         raise InputError(f"{line}: the split is '{split}', not train, val or test.")
     return Entry(

@@ -17,7 +17,7 @@ WRITERS = {
         *(files.write_mnist_m, files.write_syn_numbers),
     ),
     "signs": (files.write_syn_signs, files.write_gtsrb),
-    "nyud": (files.write_nyud,),
+    "nyud": (partial(files.write_nyud, frames=6),),
     "linemod": (files.write_linemod,),
     "rotated_mnist": (_enough_to_deal,),
     "colored_mnist": (_enough_to_deal,),

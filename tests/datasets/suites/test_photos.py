@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -173,7 +174,8 @@ def test_a_suite_has_its_papers_tasks_and_scores_the_adapted_images(name, tasks,
     ],
 )
 def test_a_real_copy_gives_its_counts_and_is_marked(name, counts, real_data, tmp_path):
-    outcomes = prepare_each(built_in_suites()[name], counts, tmp_path, real_data / name, Options())
+    suite = built_in_suites()[name]
+    thumbnails = replace(suite, domains=[replace(domain, size=8) for domain in suite.domains])
+    outcomes = prepare_each(thumbnails, counts, tmp_path, real_data / name, Options())
     found = {m.domain: (m.counts["train"], m.origin) for m in outcomes}
-    shutil.rmtree(tmp_path / name)  # up to 1.5 GB
     assert found == {domain: (count, "modified") for domain, count in counts.items()}

@@ -1,4 +1,6 @@
 import shutil
+import unicodedata
+from functools import partial
 
 import pytest
 
@@ -36,6 +38,8 @@ FORMS = {
     "tabs and spaces": {"line": "  {path}\t{number} \n\n"},
     "commas and quotes": {"line": '"{path}",{number}\n'},
     "floats": {"line": "{path} {number}.0\n"},
+    "numpy": {"line": "{path} {number:.18e}\n"},
+    "accents apart": {"edit": partial(unicodedata.normalize, "NFD")},
     "names": {"line": "{path} {name}\n"},
     "backslashes": {"edit": lambda text: text.replace("/", "\\")},
     "dot slash": {"line": "./{path} {number}\n"},
@@ -62,7 +66,7 @@ def test_lists_may_lie_in_tllibs_folder_or_in_an_archive(root, rows, add, tmp_pa
     assert [add(p).fingerprints for p in (root, root / "image_list", archive)] == [expected] * 3
 
 
-@pytest.mark.parametrize("start", ["", "./", "{}/"])
+@pytest.mark.parametrize("start", ["", "./", "{}/", "../images of mine/"])
 def test_one_list_takes_the_domains_from_its_paths(start, root, rows, add):
     expected = add(root).fingerprints
     lines = [f"{start.format(root)}{path} {CLASSES.index(name)}\n" for path, name, _ in rows]

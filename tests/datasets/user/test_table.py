@@ -1,5 +1,6 @@
 import csv
 import tempfile
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,9 @@ EDITS = {
     "joined": lambda text: text * 2,
     "backslashes": lambda text: text.replace("/", "\\"),
     "paths within the domain": lambda text: text.replace("\na/", "\n").replace("\nb/", "\n"),
+    "accents apart": lambda text: unicodedata.normalize("NFD", text),
+    "full-width letters": lambda text: text.replace(",dog,b", ",\uff44og,\uff42"),
+    "invisible characters": lambda text: text.replace(",dog,", ",dog\0\u200b,", 1),
     "capitals": lambda text: text.replace(",dog,b", ",Dog,B"),
 }
 
@@ -122,3 +126,25 @@ def test_a_workbook_is_not_taken_for_a_table(root, add):
     (root / "set.xlsx").write_bytes(b"PK\3\4")
     with pytest.raises(InputError, match=r"not a folder, an archive, a \.csv table"):
         add(root / "set.xlsx")
+
+
+def write_numbered(root, labels):
+    rows = write_folders(root, classes="xyz")
+    lines = [f"{path},{label},{of}\n" for (path, _, of), label in zip(rows, labels, strict=True)]
+    (root / "set.csv").write_text("path,label,domain\n" + "".join(lines))
+    return root / "set.csv"
+
+
+def test_numbers_in_exponent_form_are_plain_classes(root, add):
+    labels = [f"{number:.2E}" for number in (0, 0, 1, 1, 12, 12)] + [0, 0, 1, 1, 12, 12]
+    assert add(write_numbered(root, labels)).classes == ["0", "1", "12"]
+
+
+@pytest.mark.parametrize("slip", ["inf", "about 0", "#DIV/0!", "1.5"])
+def test_a_slip_among_numbered_classes_is_named(slip, root, add):
+    with pytest.raises(InputError, match=f"line 3 .*{slip}"):
+        add(write_numbered(root, [0, slip, *"1122001122"]))
+
+
+def test_a_named_class_may_stand_beside_numbered_ones(root, add):
+    assert add(write_numbered(root, [0, 1, 2, 2, "blank", 0] * 2)).classes == [*"012", "blank"]
