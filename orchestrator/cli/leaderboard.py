@@ -7,59 +7,133 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dabench.errors import InputError
 from dabench.orchestrator.cli.options import (
     DEFAULT_WORKSPACE,
     JsonOption,
-    NameArgument,
     SelectionOption,
     WorkspaceOption,
 )
 from dabench.orchestrator.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from dabench.orchestrator.leaderboard.tables import Tables
     from dabench.orchestrator.leaderboard.view import View
 
-app = typer.Typer(help="Show and export a grid's results.", no_args_is_help=True)
+app = typer.Typer(help="Show and export the results of grids.", no_args_is_help=True)
+
+NamesArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME]...", help="A grid, or several to combine; by default the one run last."
+    ),
+]
+DetailsOption = Annotated[
+    bool,
+    typer.Option(
+        "--details", help="Add each seed, gains with intervals, distance to the oracle and cost."
+    ),
+]
+ClassesOption = Annotated[bool, typer.Option("--classes", help="Add each class's accuracy.")]
+PublishedOption = Annotated[
+    bool, typer.Option("--published", help="Add published figures, and how protocols differ.")
+]
+MarkdownOption = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
 
 
 @app.command()
 def show(
-    name: NameArgument = None,
+    names: NamesArgument = None,
     selection: SelectionOption = None,
+    details: DetailsOption = False,
+    classes: ClassesOption = False,
+    published: PublishedOption = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    markdown: MarkdownOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Print the leaderboard: methods by tasks."""
-    from dabench.orchestrator.leaderboard.tables import Tables
-    from dabench.orchestrator.workspace.workspace import Workspace
+    from dabench.orchestrator.leaderboard.export import Contents
 
-    tables = Tables.load(Workspace(workspace), name)
+    tables, contents = _load(workspace, names), Contents(selection, details, classes, published)
     if as_json:
-        print_json(json.loads(tables.under(selection).to_json(orient="records")))
+        _print_records(contents.frame(tables))
     else:
-        print_views(tables.view(selection))
+        print_views(contents.views(tables), markdown)
+
+
+@app.command()
+def rules(
+    names: NamesArgument = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    markdown: MarkdownOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Rank the selection rules by how far they fall short of the oracle."""
+    import pandas as pd
+
+    from dabench.orchestrator.leaderboard.peeking import rule_views
+
+    tables = _load(workspace, names)
+    if not tables.rules:
+        raise InputError(
+            f"The oracle has no score in {tables.grid.name}. It needs a method with every seed "
+            "done, on a task whose target has labels."
+        )
+    if as_json:
+        _print_records(pd.DataFrame(map(vars, tables.rules)))
+    else:
+        print_views(rule_views(tables.rules), markdown)
 
 
 @app.command()
 def export(
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .parquet, .md or .tex file."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .parquet, .md, .tex or .html file."
+        ),
     ],
-    name: NameArgument = None,
+    names: NamesArgument = None,
     selection: SelectionOption = None,
+    wide: Annotated[
+        bool, typer.Option("--wide", help="CSV or Parquet with a row a method, columns by task.")
+    ] = False,
+    details: DetailsOption = False,
+    classes: ClassesOption = False,
+    published: PublishedOption = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Write the leaderboard, under one selection rule, to a file."""
-    from dabench.orchestrator.leaderboard.export import export
+    from dabench.orchestrator.leaderboard.export import Contents, check_export, export
+
+    contents = Contents(selection, details, classes, published, wide)
+    check_export(output, contents)
+    export(_load(workspace, names), output, contents)
+
+
+def print_views(views: Sequence["View"], markdown: bool = False) -> None:
+    if markdown:
+        from dabench.orchestrator.leaderboard.formats import to_markdown
+
+        print(to_markdown(views), end="")
+        return
+    for view in views:
+        print(f"\n{view.title}\n")
+        if view.rows:
+            print_table(view.header, view.rows)
+        if view.notes:
+            print("", *view.notes, sep="\n")
+
+
+def _load(workspace: str, names: Sequence[str] | None) -> "Tables":
     from dabench.orchestrator.leaderboard.tables import Tables
     from dabench.orchestrator.workspace.workspace import Workspace
 
-    export(Tables.load(Workspace(workspace), name), output, selection)
+    return Tables.load(Workspace(workspace), *names or ())
 
 
-def print_views(views: Sequence["View"]) -> None:
-    for view in views:
-        print(f"\n{view.title}\n")
-        print_table(view.header, view.rows)
-        print("", *view.notes, sep="\n")
+def _print_records(table: "pd.DataFrame") -> None:
+    print_json(json.loads(table.to_json(orient="records")))

@@ -1,22 +1,69 @@
 """Writes a leaderboard, under one selection rule, in the format that a file's name asks for."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from dabench.errors import InputError
+from dabench.orchestrator.leaderboard.columns import wide
+from dabench.orchestrator.leaderboard.details import class_views, detail_views
 from dabench.orchestrator.leaderboard.formats import to_csv, to_latex, to_markdown
+from dabench.orchestrator.leaderboard.published import published_columns, published_views
 from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.leaderboard.view import View
 from dabench.orchestrator.workspace.storage import write_file
 
-FORMATS: dict[str, Callable[[Tables, str | None], bytes]] = {
-    ".csv": lambda tables, rule: to_csv(tables.under(rule)),
-    ".parquet": lambda tables, rule: tables.under(rule).to_parquet(index=False),
-    ".md": lambda tables, rule: to_markdown(tables.view(rule)).encode(),
-    ".tex": lambda tables, rule: to_latex(tables.view(rule)).encode(),
-}
+FRAMES = {".csv": to_csv, ".parquet": lambda table: table.to_parquet(index=False)}
+PAGES = {".md": to_markdown, ".tex": to_latex}
+SUFFIXES = (*FRAMES, *PAGES, ".html")
 
 
-def export(tables: Tables, path: Path, selection: str | None = None) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"The name of an export ends in one of: {', '.join(FORMATS)}.")
-    write_file(path, FORMATS[path.suffix.lower()](tables, selection))
+@dataclass(frozen=True)
+class Contents:
+    """What to show or export, beyond the leaderboard itself."""
+
+    selection: str | None = None
+    details: bool = False
+    classes: bool = False
+    published: bool = False
+    wide: bool = False
+
+    def views(self, tables: Tables) -> list[View]:
+        standings, views = tables.standings(self.selection), tables.view(self.selection)
+        if self.details:
+            views += detail_views(standings, tables.predictions)
+        if self.classes:
+            views += class_views(standings, tables.predictions)
+        if self.published:
+            views += published_views(standings)
+        return views
+
+    def frame(self, tables: Tables) -> pd.DataFrame:
+        table = tables.under(self.selection, self.details or self.classes)
+        if self.published:
+            table = table.join(published_columns(tables.standings(self.selection)))
+        return wide(table) if self.wide else table
+
+
+def check_export(path: Path, contents: Contents) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"The name of an export ends in one of: {', '.join(SUFFIXES)}.")
+    more = contents.details or contents.classes or contents.published
+    if contents.wide and more and suffix in FRAMES:
+        raise InputError("--wide has no room for --details, --classes or --published.")
+
+
+def export(tables: Tables, path: Path, contents: Contents) -> None:
+    check_export(path, contents)
+    suffix = path.suffix.lower()
+    if suffix in FRAMES:
+        content = FRAMES[suffix](contents.frame(tables))
+    elif suffix in PAGES:
+        content = PAGES[suffix](contents.views(tables)).encode()
+    else:
+        from dabench.orchestrator.report.page import render
+
+        content = render(tables, contents.selection, contents.published).encode()
+    write_file(path, content)

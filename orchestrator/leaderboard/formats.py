@@ -1,11 +1,12 @@
 """A leaderboard as a file. In each format, users' text stays text."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
 
-from dabench.orchestrator.leaderboard.view import LABELS, View
+from dabench.orchestrator.leaderboard.view import View
 
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -18,8 +19,14 @@ LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "†": r"$^\dagger$",
+    "★": r"$^\star$",
+    "≈": r"$^\approx$",
+    "↓": r"$^\downarrow$",
     "–": "--",
+    "`": r"\`{}",
+    '"': r"\texttt{\char34}",
 }
+LATIN = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿĆćČčĚěĞğİıŁłŃńŐőŒœŘřŚśŞşŠšŹźŻżŽž"
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
@@ -31,18 +38,18 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 def to_markdown(views: Sequence[View]) -> str:
     def text(raw: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", raw)
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(raw))
 
     def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(text, cells))} |"
+        return f"| {' | '.join(cells)} |"
 
     return "\n".join(
         "\n".join([
             f"**{text(view.title)}**\n",
-            line(view.header),
+            line(list(map(text, view.header))),
             "|---" * len(view.header) + "|",
-            *map(line, view.rows),
-            f"\n{text(' '.join(view.notes))}\n",
+            *map(line, _cells(view, text, "**{}**")),
+            f"\n{text(' '.join(view.notes))}\n" if view.notes else "",
         ])
         for view in views
     )  # fmt: skip
@@ -50,18 +57,48 @@ def to_markdown(views: Sequence[View]) -> str:
 
 def to_latex(views: Sequence[View]) -> str:
     def text(raw: str) -> str:
-        return raw.translate(str.maketrans(LATEX))
+        return "".join(map(_latex_character, unicodedata.normalize("NFC", _one_line(raw))))
 
-    def line(cells: Sequence[str]) -> str:
-        return rf"{' & '.join(map(text, cells))} \\"
+    def line(cells: Iterable[str]) -> str:
+        return rf"{' & '.join(cells)} \\"
 
-    return "% Needs \\usepackage{booktabs}.\n" + "\n".join(
-        "\n".join([
-            r"\begin{table}\centering",
-            rf"\caption{{{text(view.title)}. {text(' '.join(view.notes))}}}",
-            rf"\begin{{tabular}}{{{'l' * len(LABELS) + 'r' * (len(view.header) - len(LABELS))}}}",
-            *(r"\toprule", line(view.header), r"\midrule", *map(line, view.rows), r"\bottomrule"),
-            "\\end{tabular}\n\\end{table}\n",
-        ])
-        for view in views
-    )  # fmt: skip
+    def table(view: View) -> str:
+        columns = "l" * view.labels + "r" * (len(view.header) - view.labels)
+        return "\n".join([
+            r"\begin{table}[htbp]\centering",
+            rf"\caption{{{text(view.title)}.}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", line(map(text, view.header)), r"\midrule"),
+            *map(line, _cells(view, text, r"\textbf{{{}}}")),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            rf"\par\smallskip{{\footnotesize\raggedright {text(' '.join(view.notes))}\par}}",
+            "\\end{table}\n",
+        ])  # fmt: skip
+
+    # LaTeX holds only so many tables that wait for a place.
+    pages = (views[start : start + 10] for start in range(0, len(views), 10))
+    body = "\\clearpage\n".join("\n".join(map(table, page)) for page in pages)
+    return "% Needs \\usepackage{booktabs,graphicx}.\n" + body
+
+
+def _cells(view: View, text: Callable[[str], str], bold: str) -> Iterator[list[str]]:
+    for down, row in enumerate(view.rows):
+        yield [
+            bold.format(text(cell)) if (down, across) in view.strong else text(cell)
+            for across, cell in enumerate(row)
+        ]
+
+
+def _one_line(raw: str) -> str:
+    return " ".join(raw.split())
+
+
+def _latex_character(character: str) -> str:
+    """pdfLaTeX stops at a letter that its default font lacks, so that one shows as its code."""
+    if character in LATEX:
+        return LATEX[character]
+    if " " <= character <= "~" or character in LATIN:
+        return character
+    return f"{{[}}U+{ord(character):04X}]"

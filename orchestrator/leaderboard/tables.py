@@ -1,40 +1,44 @@
-"""A grid's two Parquet tables. `docs/workspace.md` describes their columns."""
+"""A grid's results, and the tables that are made of them. Each is computed when first asked for."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
-from dabench.orchestrator.leaderboard.scores import Score, picks, score_grid
+from dabench.errors import InputError
+from dabench.orchestrator.leaderboard.columns import (
+    leaderboard_table,
+    prediction_columns,
+    trials_table,
+)
+from dabench.orchestrator.leaderboard.combine import combine
+from dabench.orchestrator.leaderboard.peeking import ORACLE, Shortfall, shortfalls
+from dabench.orchestrator.leaderboard.predictions import Predictions
+from dabench.orchestrator.leaderboard.scores import Score, score_grid
+from dabench.orchestrator.leaderboard.standings import Standing, rank
 from dabench.orchestrator.leaderboard.view import View, lay_out
 from dabench.orchestrator.selection import RULES, find_rule
-from dabench.orchestrator.workspace.records import Entry, GridRecord, Result
+from dabench.orchestrator.workspace.records import GridRecord, Result
 from dabench.orchestrator.workspace.workspace import Workspace
-
-LEADERBOARD = (
-    *("suite", "task", "method", "variant", "setting", "backbone", "data", "selection", "metric"),
-    *("mean", "stderr", "seeds", "seeds_planned", "samples", "trial_ids"),
-    *("steps", "protocol", "transductive", "note"),
-)
-PROVENANCE = (
-    *("dabench_version", "engine_version", "method_version", "torch_version", "python_version"),
-    *("device", "threads", "gpu_share", "gpu", "node"),
-)
 
 
 @dataclass(frozen=True)
 class Tables:
     grid: GridRecord
     results: Mapping[str, Result]
+    workspace: Workspace | None = None  # needed only for what reads stored predictions
+    _scores: dict[str, list[Score]] = field(default_factory=dict, init=False, repr=False)
+    _standings: dict[str, list[Standing]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def load(cls, workspace: Workspace, name: str | None = None) -> Self:
-        """From the trials themselves, so it is never older than they are."""
-        grid = workspace.grid(name)
-        return cls(grid, workspace.results(grid.trials))
+    def load(cls, workspace: Workspace, *names: str | None) -> Self:
+        """One grid or several, from the trials themselves, so it is never older than they are."""
+        grids = list({grid.name: grid for grid in map(workspace.grid, names or [None])}.values())
+        results = workspace.results(trial_id for grid in grids for trial_id in grid.trials)
+        grid = grids[0] if len(grids) == 1 else combine(grids, workspace, results)
+        return cls(grid, results, workspace)
 
     def save(self, workspace: Workspace) -> None:
         for name, table in ("trials", self.trials), ("leaderboard", self.leaderboard):
@@ -42,56 +46,50 @@ class Tables:
             workspace.folder.write(f"grids/{self.grid.name}/{name}.parquet", content)
 
     @cached_property
-    def scores(self) -> list[Score]:
-        return score_grid(self.grid, self.results)
-
-    @cached_property
     def trials(self) -> pd.DataFrame:
-        rows = [_trial_row(entry, self.results[id]) for id, entry in self.grid.trials.items()]
-        kinds = {f"{rule}_score": "float64" for rule in RULES}
-        return pd.DataFrame(rows).astype(kinds | {f"{rule}_step": "Int64" for rule in RULES})
+        return trials_table(self.grid, self.results)
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        columns = {name: [getattr(score, name) for score in self.scores] for name in LEADERBOARD}
-        return pd.DataFrame(columns | {"trial_ids": list(map(" ".join, columns["trial_ids"]))})
+        """Under every rule."""
+        return leaderboard_table([s for rule in RULES for s in self._ranked(rule)])
 
-    def under(self, selection: str | None = None) -> pd.DataFrame:
-        """The leaderboard under one rule: by default, the grid's own."""
-        chosen = self.leaderboard["selection"] == self._rule(selection)
-        return self.leaderboard[chosen].reset_index(drop=True)
+    @cached_property
+    def predictions(self) -> Predictions:
+        if self.workspace is None:
+            raise ValueError("Stored predictions need the workspace: use Tables.load.")
+        return Predictions(self.workspace, self.results)
+
+    @cached_property
+    def rules(self) -> list[Shortfall]:
+        """The selection rules, by their distance to the oracle."""
+        return shortfalls({rule: self._ranked(rule) for rule in RULES})
+
+    def standings(self, selection: str | None = None) -> Sequence[Standing]:
+        """Under one rule: by default, the grid's own."""
+        rule = find_rule(selection or self.grid.selection)
+        if not (standings := self._ranked(rule)):
+            raise InputError(f"The rule {rule} scores no row of {self.grid.name}.")
+        return standings
+
+    def under(self, selection: str | None = None, details: bool = False) -> pd.DataFrame:
+        """The leaderboard under one rule. `details` adds the columns that read predictions."""
+        standings = self.standings(selection)
+        table = leaderboard_table(standings)
+        return table.join(prediction_columns(standings, self.predictions)) if details else table
 
     def view(self, selection: str | None = None) -> list[View]:
-        rule = self._rule(selection)
-        return lay_out([score for score in self.scores if score.selection == rule])
+        return lay_out(self.standings(selection))
 
-    def _rule(self, selection: str | None) -> str:
-        return find_rule(selection or self.grid.selection)
+    def _scored(self, rule: str) -> list[Score]:
+        if rule not in self._scores:
+            self._scores[rule] = [
+                s for s in score_grid(self.grid, self.results) if s.selection == rule
+            ]
+        return self._scores[rule]
 
-
-def _trial_row(entry: Entry, result: Result) -> dict[str, Any]:
-    row = {
-        "trial_id": entry.trial_id,
-        "suite": entry.suite,
-        "task": entry.task,
-        "method": entry.method,
-        "variant": entry.variant,
-        "setting": entry.hparams["setting"],
-        "backbone": entry.hparams["backbone"],
-        "seed": entry.seed,
-        "sample": entry.sample,
-        "hparams": json.dumps(entry.hparams, sort_keys=True),
-        "status": "pending" if result.status == "running" else result.status,
-        "error": result.error,
-        "steps": result.steps,
-        "train_seconds": result.train_seconds,
-        "wall_seconds": result.wall_seconds,
-        "weights_sha256": result.weights_sha256,
-    }
-    chosen = picks(entry, result)
-    for rule in RULES:
-        pick = chosen.get(rule)
-        row[f"{rule}_score"] = pick.target.get(entry.metrics[0]) if pick else None
-        row[f"{rule}_step"] = pick.step if pick else None
-    row |= {"data": entry.data, "data_fingerprint": entry.data_fingerprint, "work": entry.work}
-    return row | {name: result.provenance.get(name, "") for name in PROVENANCE}
+    def _ranked(self, rule: str) -> list[Standing]:
+        if rule not in self._standings:
+            scores = self._scored(rule), self._scored(ORACLE)
+            self._standings[rule] = rank(*scores, self.grid.entries, self.results)
+        return self._standings[rule]

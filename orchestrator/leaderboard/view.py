@@ -1,18 +1,33 @@
 """A leaderboard as people read it: methods by tasks, with every caveat beside its number."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
+from dabench.orchestrator.leaderboard.standings import LOWER_IS_BETTER, Standing
 from dabench.orchestrator.selection import RULES
 
-LABELS = ("method", "setting", "backbone")
+NOTHING = "–"
+MARKS = {"best": "★", "tied": "≈"}
+NEGATIVE_TRANSFER = "↓"
 UNITS = {"accuracy": "%", "class_accuracy": "%", "angle_error": "degrees"}
 DATA_NOTES = {
     "modified": "not the publisher's own files, so not comparable with published figures",
     "stand_in": "a generated stand-in",
     "user": "your own images",
 }
+# What tells rows apart. The last four are shown only in a table where they differ.
+LABELS: dict[str, Callable[[Standing], str]] = {
+    "method": lambda s: s.name,
+    "setting": lambda s: s.score.setting,
+    "backbone": lambda s: s.score.backbone,
+    "weights": lambda s: str(s.hparams.get("weights"))[:8],
+    "steps": lambda s: str(s.score.steps),
+    "samples": lambda s: str(s.score.samples),
+    "protocol": lambda s: s.score.protocol,
+}
+ALWAYS = ("method", "setting", "backbone")
 
 
 @dataclass(frozen=True)
@@ -21,48 +36,150 @@ class View:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    labels: int = len(ALWAYS)  # columns of text, before those of figures
+    strong: frozenset[tuple[int, int]] = frozenset()  # the row and column of each bold cell
 
 
-def lay_out(scores: Sequence[Score]) -> list[View]:
-    """A table for each suite and metric, from scores under one rule."""
-    return [_table(group) for group in grouped(scores, lambda s: (s.suite, s.metric))]
+@dataclass(frozen=True)
+class Board:
+    """One suite under one metric and rule."""
+
+    standings: Sequence[Standing]
+    labels: list[str]
+    tasks: list[str]
+    rows: dict[tuple[str, ...], dict[str, Standing]]  # by its labels, then by task
+
+    @property
+    def first(self) -> Score:
+        return self.standings[0].score
+
+    @property
+    def measure(self) -> str:
+        metric = self.first.metric
+        direction = ", lower is better" if metric in LOWER_IS_BETTER else ""
+        return f"{metric} ({UNITS[metric]}{direction})"
+
+    @property
+    def title(self) -> str:
+        fewest, *more = sorted({standing.score.seeds_planned for standing in self.standings})
+        seeds = f"{fewest} to {more[-1]}" if more else str(fewest)
+        over = "one seed" if seeds == "1" else f"mean ± standard error over {seeds} seeds"
+        return f"{self.first.suite}: {self.measure}, {over}"
+
+    @property
+    def notes(self) -> list[str]:
+        rule = self.first.selection
+        return [
+            f"Selection: {rule}, {RULES[rule].description}.",
+            *_notes_on_marks(self.standings),
+            *_notes_on_protocol([s for s in self.standings if s.score.task != AVERAGE]),
+        ]
 
 
-def _table(scores: Sequence[Score]) -> View:
-    first = scores[0]
-    tasks = list(dict.fromkeys(score.task for score in scores))
-    rows = []
-    for row in grouped(scores, lambda s: (s.method, s.variant, s.setting, s.backbone)):
-        cells, own = {score.task: _cell(score) for score in row}, row[0]
-        name = f"{own.method} ({own.variant})" if own.variant else own.method
-        rows.append([name, own.setting, own.backbone, *(cells.get(task, "–") for task in tasks)])
-    over = f"mean ± standard error over {first.seeds_planned} seeds"
-    title = f"{first.suite}: {first.metric} ({UNITS[first.metric]}), "
-    title += over if first.seeds_planned > 1 else "one seed"
-    return View(title, [*LABELS, *tasks], rows, _notes(scores))
+def boards(standings: Sequence[Standing]) -> list[Board]:
+    return [
+        _board(group) for group in grouped(standings, lambda s: (s.score.suite, s.score.metric))
+    ]
 
 
-def _cell(score: Score) -> str:
+def lay_out(standings: Sequence[Standing]) -> list[View]:
+    """A table for each suite and metric."""
+    return [_table(board) for board in boards(standings)]
+
+
+def number(value: float, pattern: str = ".1f") -> str:
+    return NOTHING if math.isnan(value) else format(value, pattern.replace(".", "z.", 1))
+
+
+def mean_and_error(score: Score) -> str:
+    return f"{score.mean:.1f}" + (f" ± {score.stderr:.1f}" if score.seeds > 1 else "")
+
+
+def signs(standing: Standing) -> str:
+    return MARKS.get(standing.mark, "") + NEGATIVE_TRANSFER * standing.negative_transfer
+
+
+def caveat(score: Score) -> str:
+    if 0 < score.seeds < score.seeds_planned:
+        return f"{score.seeds}/{score.seeds_planned} seeds: {score.note}"
+    return score.note
+
+
+def cell(standing: Standing) -> str:
+    score = standing.score
     if not score.seeds:
         return score.note
-    text = f"{score.mean:.1f}" + (f" ± {score.stderr:.1f}" if score.seeds > 1 else "")
-    text += "†" if score.transductive else ""
-    if score.seeds < score.seeds_planned:
-        return f"{text} ({score.seeds}/{score.seeds_planned} seeds: {score.note})"
-    return f"{text} ({score.note})" if score.note else text
+    figure = mean_and_error(score) + "†" * score.transductive
+    remark = caveat(score) and f"({caveat(score)})"
+    return " ".join(filter(None, [figure, signs(standing), remark]))
 
 
-def _notes(scores: Sequence[Score]) -> list[str]:
-    rule = scores[0].selection
-    notes = [f"Selection: {rule}, {RULES[rule].description}."]
-    scores = [score for score in scores if score.task != AVERAGE]
+def _board(standings: Sequence[Standing]) -> Board:
+    def differs(label: str) -> bool:
+        # Other backbones have other weights, which needs no saying.
+        groups = grouped(standings, lambda s: label == "weights" and s.score.backbone)
+        return any(len(set(map(LABELS[label], group))) > 1 for group in groups)
+
+    labels = [label for label in LABELS if label in ALWAYS or differs(label)]
+    rows: dict[tuple[str, ...], dict[str, Standing]] = {}
+    for standing in standings:
+        row = rows.setdefault(tuple(LABELS[label](standing) for label in labels), {})
+        row[standing.score.task] = standing
+    return Board(standings, labels, list(dict.fromkeys(s.score.task for s in standings)), rows)
+
+
+def _table(board: Board) -> View:
+    rows = [
+        [*labels, *(cell(row[task]) if task in row else NOTHING for task in board.tasks)]
+        for labels, row in board.rows.items()
+    ]
+    strong = frozenset(
+        (down, across)
+        for down, row in enumerate(board.rows.values())
+        for across, task in enumerate(board.tasks, len(board.labels))
+        if task in row and row[task].mark
+    )
+    header = [*board.labels, *board.tasks]
+    return View(board.title, header, rows, board.notes, len(board.labels), strong)
+
+
+def _notes_on_marks(standings: Sequence[Standing]) -> list[str]:
+    notes = []
+    marks = {standing.mark for standing in standings}
+    if "best" in marks:
+        notes.append("★ The best mean among the complete rows of its setting and backbone.")
+    if "tied" in marks:
+        notes.append("≈ Cannot be told from ★ with these seeds (paired tests, 95%, corrected).")
+    if any(standing.negative_transfer for standing in standings):
+        notes.append("↓ Negative transfer: its mean is worse than source-only's.")
+    return notes
+
+
+def _notes_on_protocol(standings: Sequence[Standing]) -> list[str]:
+    notes = []
+    tasks = grouped(standings, lambda standing: standing.score.task)
     for data, meaning in DATA_NOTES.items():
-        if tasks := dict.fromkeys(score.task for score in scores if score.data == data):
-            notes.append(f"Data of {', '.join(tasks)}: {meaning}.")
-    if protocols := sorted({score.protocol for score in scores} - {"default"}):
-        notes.append(f"Protocol: {', '.join(protocols)}.")
+        if places := [place for task in tasks if (place := _where(task, data))]:
+            notes.append(f"Data of {', '.join(places)}: {meaning}.")
+    for task in tasks:
+        editions = grouped(task, lambda standing: standing.defaults[0].data_fingerprint)
+        if len(editions) > 1:
+            rows = "; ".join(", ".join(s.name for s in edition) for edition in editions)
+            notes.append(f"On {task[0].score.task}, these had different data: {rows}.")
+    scores = [standing.score for standing in standings]
+    if len(protocols := {score.protocol for score in scores}) == 1 and protocols != {"default"}:
+        notes.append(f"Protocol: {scores[0].protocol}.")
+    if len(samples := {score.samples for score in scores}) == 1 and samples != {1}:
+        notes.append(f"Search: {scores[0].samples} samples a seed.")
     if any(score.transductive for score in scores):
         notes.append("† Transductive: adapted on the images that are scored, without their labels.")
     if any(score.setting == "supervised" for score in scores):
         notes.append("Supervised rows train on target labels: a ceiling, not a rival.")
     return notes
+
+
+def _where(task: Sequence[Standing], data: str) -> str:
+    """The task's name if it has such data, with the rows that do if others do not."""
+    names = [standing.name for standing in task if standing.score.data == data]
+    some = f" (in {', '.join(names)})" if len(names) < len(task) else ""
+    return task[0].score.task + some if names else ""

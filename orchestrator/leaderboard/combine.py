@@ -1,0 +1,108 @@
+"""Several grids as one. Rows of one name join only where they are the same experiment."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dabench.orchestrator.leaderboard.scores import grouped
+from dabench.orchestrator.leaderboard.standings import RECIPE
+from dabench.orchestrator.workspace.records import Entry, GridRecord, Result
+from dabench.orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Row:
+    """One grid's trials of one method and variant, in one suite."""
+
+    grid: str
+    entries: Sequence[Entry]
+    code: Hashable | None  # the versions that ran; unknown until a trial has finished
+
+    @cached_property
+    def tasks(self) -> dict[str, list[Entry]]:
+        return {cell[0].task: cell for cell in grouped(self.entries, lambda entry: entry.task)}
+
+    def joins(self, other: "Row") -> bool:
+        if None not in (self.code, other.code) and self.code != other.code:
+            return False
+        if shared := self.tasks.keys() & other.tasks.keys():
+            return all(_same_experiment(self.tasks[task], other.tasks[task]) for task in shared)
+        return _budgets(self.entries) == _budgets(other.entries)
+
+
+def combine(
+    grids: Sequence[GridRecord], workspace: Workspace, results: Mapping[str, Result]
+) -> GridRecord:
+    """Where rows of one name differ, each gets its grid's name in its variant."""
+    rows = [
+        Row(grid.name, entries, _code(entries, workspace, results))
+        for grid in grids
+        for entries in grouped(grid.entries, _name)
+    ]
+    entries = []
+    for namesakes in grouped(rows, lambda row: _name(row.entries[0])):
+        groups = _join(namesakes)
+        for group in groups:
+            label = "grid=" + "+".join(row.grid for row in group) if len(groups) > 1 else ""
+            entries += [
+                replace(entry, variant=", ".join(filter(None, [entry.variant, label])))
+                for entry in _once(group)
+            ]
+    return GridRecord("+".join(grid.name for grid in grids), grids[0].selection, entries)
+
+
+def _name(entry: Entry) -> Hashable:
+    return entry.suite, entry.method, entry.variant
+
+
+def _join(rows: Sequence[Row]) -> list[list[Row]]:
+    groups: list[list[Row]] = []
+    for row in rows:
+        if group := next((group for group in groups if all(map(row.joins, group))), None):
+            group.append(row)
+        else:
+            groups.append([row])
+    return [
+        part
+        for group in groups
+        for part in ([group] if _has_same_seeds(group) else [[row] for row in group])
+    ]
+
+
+def _once(rows: Sequence[Row]) -> list[Entry]:
+    unique = {(e.task, e.sample, e.trial_id): e for row in rows for e in row.entries}
+    return sorted(unique.values(), key=lambda entry: entry.seed)
+
+
+def _has_same_seeds(rows: Sequence[Row]) -> bool:
+    """On every task, as an average over tasks for each seed needs."""
+    cells = grouped(_once(rows), lambda entry: entry.task)
+    return len({frozenset(entry.seed for entry in cell) for cell in cells}) == 1
+
+
+def _same_experiment(ours: Sequence[Entry], theirs: Sequence[Entry]) -> bool:
+    """Two cells that differ in nothing but which seeds they have."""
+    seeds = {entry.seed for entry in ours} & {entry.seed for entry in theirs}
+
+    def describe(cell: Sequence[Entry]) -> tuple[set[Hashable], set[str]]:
+        settings: set[Hashable] = {
+            (e.sample, e.data_fingerprint, repr(sorted(e.hparams.items()))) for e in cell
+        }
+        return settings, {entry.trial_id for entry in cell if entry.seed in seeds}
+
+    return describe(ours) == describe(theirs)
+
+
+def _budgets(entries: Sequence[Entry]) -> Hashable:
+    recipes = frozenset(tuple(map(e.hparams.get, RECIPE)) for e in entries if e.sample == 0)
+    return recipes, max(entry.sample for entry in entries)
+
+
+def _code(
+    entries: Sequence[Entry], workspace: Workspace, results: Mapping[str, Result]
+) -> Hashable | None:
+    for entry in entries:
+        if results[entry.trial_id].final:
+            spec = workspace.spec(entry.trial_id)
+            return spec.engine_version, spec.method_version, spec.plugin_sha256
+    return None

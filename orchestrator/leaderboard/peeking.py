@@ -1,0 +1,103 @@
+"""What peeking would buy: the selection rules, ranked by how far they fall short of the oracle."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from dabench.orchestrator.leaderboard.inference import Paired
+from dabench.orchestrator.leaderboard.scores import AVERAGE, grouped
+from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.leaderboard.view import NOTHING, View, number
+from dabench.orchestrator.selection import RULES
+
+ORACLE = "oracle"
+
+Cell = tuple[str, str, str]  # suite, task and the row's name
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """One rule, over every cell of one setting that the oracle scores. In points of accuracy."""
+
+    setting: str
+    rule: str
+    reads_target_labels: bool
+    cells: int  # that this rule scores; its distances are empty unless that is all of them
+    cells_planned: int
+    distance: float = math.nan
+    stderr: float = math.nan
+    worst: float = math.nan
+    by_method: Mapping[str, float] | None = None
+
+
+def shortfalls(by_rule: Mapping[str, Sequence[Standing]]) -> list[Shortfall]:
+    """Nearest first within each setting. A rule that scores none of its cells is left out."""
+    scored = {rule: _cells(standings) for rule, standings in by_rule.items()}
+    ranked = []
+    for setting in grouped(scored[ORACLE].items(), lambda item: item[1].score.setting):
+        found = [_shortfall(rule, scored[rule], dict(setting)) for rule in scored if rule != ORACLE]
+        found.sort(key=lambda s: math.inf if math.isnan(s.distance) else round(s.distance, 9))
+        ranked += [shortfall for shortfall in found if shortfall.cells]
+    return ranked
+
+
+def rule_views(ranked: Sequence[Shortfall]) -> list[View]:
+    return [_table(setting) for setting in grouped(ranked, lambda s: s.setting)]
+
+
+def _cells(standings: Sequence[Standing]) -> dict[Cell, Standing]:
+    return {
+        (s.score.suite, s.score.task, s.name): s
+        for s in standings
+        if s.complete and s.score.metric == "accuracy"
+        if s.score.task != AVERAGE and s.score.setting != "supervised"
+    }
+
+
+def _shortfall(
+    rule: str, scored: Mapping[Cell, Standing], oracle: Mapping[Cell, Standing]
+) -> Shortfall:
+    pairs = [(best, scored[cell]) for cell, best in oracle.items() if cell in scored]
+    setting = next(iter(oracle.values())).score.setting
+    known = setting, rule, RULES[rule].reads_target_labels, len(pairs), len(oracle)
+    if len(pairs) < len(oracle):
+        return Shortfall(*known)
+    gaps = [ours.oracle_gap.mean for _, ours in pairs]
+    seeds = set.intersection(*(set(ours.score.by_seed) for _, ours in pairs))
+    spread = Paired.of(
+        [fmean(a.score.by_seed[seed] - b.score.by_seed[seed] for a, b in pairs) for seed in seeds]
+    )
+    by_method = {
+        row[0].name: fmean(standing.oracle_gap.mean for standing in row)
+        for row in grouped((ours for _, ours in pairs), lambda standing: standing.name)
+    }
+    stderr = spread.deviation / math.sqrt(spread.count or 1)
+    return Shortfall(*known, fmean(gaps), stderr, max(gaps), by_method)
+
+
+def _table(ranked: Sequence[Shortfall]) -> View:
+    first = ranked[0]
+    methods = list(first.by_method or {})
+    methods = methods if len(methods) > 1 else []
+    rows = []
+    for shortfall in ranked:
+        labels = [shortfall.rule, "some" if shortfall.reads_target_labels else "none"]
+        if shortfall.by_method is None:
+            partial = f"only {shortfall.cells} of {shortfall.cells_planned} scores"
+            rows.append([*labels, partial, *[NOTHING] * (1 + len(methods))])
+            continue
+        error = "" if math.isnan(shortfall.stderr) else f" ± {shortfall.stderr:.1f}"
+        rest = shortfall.worst, *(shortfall.by_method[method] for method in methods)
+        rows.append([*labels, number(shortfall.distance) + error, *map(number, rest)])
+    return View(
+        f"Points of accuracy short of the oracle, setting {first.setting}",
+        ["rule", "target labels", "mean", "worst", *methods],
+        rows,
+        [
+            f"Mean and worst of {first.cells_planned} scores, each one method on one task; "
+            "± is the standard error over seeds.",
+            "The oracle takes the best step and sample by the scored labels: an upper bound.",
+        ],
+        labels=2,
+    )

@@ -1,0 +1,93 @@
+"""Statistics of the stored predictions. They read a file a seed, so they are made on request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load
+
+from dabench.orchestrator.leaderboard.inference import Interval, bootstrap
+from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.workspace.records import Result
+from dabench.orchestrator.workspace.storage import StorageError
+from dabench.orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What one trial predicted at one step, for the scored images that have a label."""
+
+    rows: np.ndarray  # each image's place in its domain
+    truth: np.ndarray
+    predicted: np.ndarray
+
+
+class Predictions:
+    def __init__(self, workspace: Workspace, results: Mapping[str, Result]) -> None:
+        self._workspace, self._results = workspace, results
+        self._labelled = lru_cache(256)(self._read)  # a task's rows share their baseline
+
+    def tensors(self, trial_id: str, name: str) -> dict[str, np.ndarray]:
+        """One of a trial's files; empty if it stored none of that name."""
+        result = self._results[trial_id]
+        content = self._workspace.file(trial_id, result, name)
+        try:
+            return load(content) if content is not None else {}
+        except SafetensorError as error:
+            raise StorageError(
+                f"{self._workspace}/trials/{trial_id}/{result.files[name]} is damaged. "
+                "Delete that trial's folder to run it again."
+            ) from error
+
+    def classes(self, standing: Standing) -> list[str]:
+        chosen = standing.score.chosen.values()
+        return next((list(self._results[trial_id].classes) for trial_id, _ in chosen), [])
+
+    def confusion(self, standing: Standing) -> np.ndarray:
+        """Images by true class (rows) and predicted class, summed over the seeds."""
+        size = len(self.classes(standing))
+        counts = np.zeros(size * size, int)
+        for choice in standing.score.chosen.values():
+            seed = self._labelled(*choice)
+            counts += np.bincount(seed.truth * size + seed.predicted, minlength=size * size)
+        return counts.reshape(size, size)
+
+    def class_accuracies(self, standing: Standing) -> dict[str, float]:
+        """In percent, for each class that has a scored image."""
+        counts = self.confusion(standing)
+        return {
+            name: float(100 * counts[label, label] / counts[label].sum())
+            for label, name in enumerate(self.classes(standing))
+            if counts[label].any()
+        }
+
+    def gain_interval(self, standing: Standing) -> Interval:
+        """Over the scored images. An average has none, as its tasks may share their images."""
+        score = standing.score
+        if not standing.baseline or score.metric not in ("accuracy", "class_accuracy"):
+            return Interval()
+        theirs = standing.baseline.score.chosen
+        pairs = [
+            (self._labelled(*choice), self._labelled(*theirs[seed]))
+            for seed, choice in score.chosen.items()
+            if seed in theirs
+        ]
+        if not pairs or not all(np.array_equal(a.rows, b.rows) for a, b in pairs):
+            return Interval()
+        rows = np.concatenate([a.rows for a, _ in pairs])
+        truth = np.concatenate([a.truth for a, _ in pairs])
+        gained = np.concatenate(
+            [(a.predicted == a.truth).astype(int) - (b.predicted == b.truth) for a, b in pairs]
+        )
+        _, first, image = np.unique(rows, return_index=True, return_inverse=True)
+        strata = truth[first] if score.metric == "class_accuracy" else np.zeros(len(first))
+        return bootstrap(np.bincount(image, gained).astype(int), np.bincount(image), strata)
+
+    def _read(self, trial_id: str, step: int) -> Labelled:
+        stored = self.tensors(trial_id, "predictions")
+        truth = stored["target_labels"].astype(int)
+        predicted = stored["target"][stored["steps"].tolist().index(step)]
+        known = truth >= 0
+        return Labelled(stored["target_rows"][known], truth[known], predicted[known])
