@@ -1,6 +1,6 @@
 """The statistics behind each score, a table a task."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dabench.orchestrator.leaderboard.inference import MOST_SEEDS, POWER, Interval
 from dabench.orchestrator.leaderboard.predictions import Predictions
@@ -19,9 +19,9 @@ MEANINGS = {
 
 
 def detail_views(standings: Sequence[Standing], predictions: Predictions) -> list[View]:
-    return [
-        _details(board, task, predictions) for board in boards(standings) for task in board.tasks
-    ]
+    views = [_details(b, task, predictions) for b in boards(standings) for task in b.tasks]
+    views[-1].notes.extend(meanings({heading for view in views for heading in view.header}))
+    return views
 
 
 def class_views(standings: Sequence[Standing], predictions: Predictions) -> list[View]:
@@ -58,40 +58,45 @@ def verdicts(standings: Sequence[Standing]) -> list[str]:
     return sentences
 
 
-def statistics(standing: Standing, predictions: Predictions) -> dict[str, str]:
-    """By column heading."""
+def tabulate(
+    standings: Sequence[Standing], predictions: Predictions
+) -> tuple[list[dict[str, str]], list[str]]:
+    """Each row's statistics by heading, and the headings under which some row has one."""
+    figures = [_statistics(standing, predictions) for standing in standings]
+    return figures, [name for name in figures[0] if any(row[name] != NOTHING for row in figures)]
+
+
+def meanings(headings: Collection[str]) -> list[str]:
+    return [meaning for heading, meaning in MEANINGS.items() if heading in headings]
+
+
+def _statistics(standing: Standing, predictions: Predictions) -> dict[str, str]:
     score, worst, task = standing.score, standing.worst_seed, standing.worst_task
     return {
+        "gain": number(standing.gain.mean, "+.1f"),
+        "95% over seeds": _span(standing.gain.interval()),
+        "95% over images": _span(predictions.gain_interval(standing)),
+        "gap covered": number(standing.gap_covered / 100, ".0%"),
         "seeds": " ".join(map(number, score.by_seed.values())) or NOTHING,
         "worst seed": NOTHING if worst is None else f"{score.by_seed[worst]:.1f} (seed {worst})",
         "worst task": f"{task.mean:.1f} ({task.task})" if task else NOTHING,
         "to oracle": number(standing.oracle_gap.mean),
-        "gain": number(standing.gain.mean, "+.1f"),
-        "95% over seeds": span(standing.gain.interval()),
-        "95% over images": span(predictions.gain_interval(standing)),
-        "gap covered": number(standing.gap_covered / 100, ".0%"),
         "mean rank": number(standing.rank, ".2f") if standing.parts else NOTHING,
         "device-s": number(standing.device_seconds, ",.0f"),
     }
 
 
-def span(interval: Interval) -> str:
+def _span(interval: Interval) -> str:
     low, high = (number(end, "+.1f") for end in interval)
     return NOTHING if low == NOTHING else f"{low} to {high}"
 
 
 def _details(board: Board, task: str, predictions: Predictions) -> View:
-    standings = [row[task] for row in board.rows.values() if task in row]
-    figures = [statistics(standing, predictions) for standing in standings]
-    columns = [name for name in figures[0] if any(row[name] != NOTHING for row in figures)]
+    standings = board.column(task)
+    figures, headings = tabulate(standings, predictions)
     rows = [
-        [standing.name, cell(standing), *(row[name] for name in columns)]
+        [standing.name, cell(standing), *(row[heading] for heading in headings)]
         for standing, row in zip(standings, figures, strict=True)
     ]
-    notes = verdicts(standings)
-    if task == board.tasks[-1]:
-        notes += [
-            meaning for name, meaning in MEANINGS.items() if name in columns or task == AVERAGE
-        ]
     title = f"{board.first.suite}/{task}: {board.measure}, under {board.first.selection}"
-    return View(title, ["method", "score", *columns], rows, notes, labels=1)
+    return View(title, ["method", "score", *headings], rows, verdicts(standings), labels=1)

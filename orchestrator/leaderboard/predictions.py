@@ -9,7 +9,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from dabench.orchestrator.leaderboard.inference import Interval, bootstrap
+from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.selection import RULES
 from dabench.orchestrator.workspace.records import Result
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -49,8 +51,7 @@ class Predictions:
         """Images by true class (rows) and predicted class, summed over the seeds."""
         size = len(self.classes(standing))
         counts = np.zeros(size * size, int)
-        for choice in standing.score.chosen.values():
-            seed = self._labelled(*choice)
+        for seed in self._by_seed(standing.score).values():
             counts += np.bincount(seed.truth * size + seed.predicted, minlength=size * size)
         return counts.reshape(size, size)
 
@@ -68,12 +69,8 @@ class Predictions:
         score = standing.score
         if not standing.baseline or score.metric not in ("accuracy", "class_accuracy"):
             return Interval()
-        theirs = standing.baseline.score.chosen
-        pairs = [
-            (self._labelled(*choice), self._labelled(*theirs[seed]))
-            for seed, choice in score.chosen.items()
-            if seed in theirs
-        ]
+        ours, theirs = self._by_seed(score), self._by_seed(standing.baseline.score)
+        pairs = [(ours[seed], theirs[seed]) for seed in ours if seed in theirs]
         if not pairs or not all(np.array_equal(a.rows, b.rows) for a, b in pairs):
             return Interval()
         rows = np.concatenate([a.rows for a, _ in pairs])
@@ -85,9 +82,13 @@ class Predictions:
         strata = truth[first] if score.metric == "class_accuracy" else np.zeros(len(first))
         return bootstrap(np.bincount(image, gained).astype(int), np.bincount(image), strata)
 
-    def _read(self, trial_id: str, step: int) -> Labelled:
+    def _by_seed(self, score: Score) -> dict[int, Labelled]:
+        peeks = RULES[score.selection].reads == "held_out_labels"
+        return {seed: self._labelled(*choice, peeks) for seed, choice in score.chosen.items()}
+
+    def _read(self, trial_id: str, step: int, peeks: bool) -> Labelled:
         stored = self.tensors(trial_id, "predictions")
         truth = stored["target_labels"].astype(int)
         predicted = stored["target"][stored["steps"].tolist().index(step)]
-        known = truth >= 0
+        known = (truth >= 0) & ~(stored["target_peeked"] & peeks)  # as the score counts them
         return Labelled(stored["target_rows"][known], truth[known], predicted[known])

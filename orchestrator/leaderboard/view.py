@@ -49,6 +49,9 @@ class Board:
     tasks: list[str]
     rows: dict[tuple[str, ...], dict[str, Standing]]  # by its labels, then by task
 
+    def column(self, task: str) -> list[Standing]:
+        return [row[task] for row in self.rows.values() if task in row]
+
     @property
     def first(self) -> Score:
         return self.standings[0].score
