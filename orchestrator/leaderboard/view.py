@@ -1,6 +1,7 @@
 """A leaderboard as people read it: methods by tasks, with every caveat beside its number."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -91,7 +92,8 @@ def lay_out(standings: Sequence[Standing]) -> list[View]:
 
 
 def number(value: float, pattern: str = ".1f") -> str:
-    return NOTHING if math.isnan(value) else format(value, pattern.replace(".", "z.", 1))
+    """Never -0.0."""
+    return NOTHING if math.isnan(value) else format(value, re.sub(r"^\+?", r"\g<0>z", pattern))
 
 
 def mean_and_error(score: Score) -> str:
