@@ -109,4 +109,5 @@ def _trial_row(entry: Entry, result: Result) -> dict[str, Any]:
         row[f"{rule}_score"] = pick.target.get(entry.metrics[0]) if pick else None
         row[f"{rule}_step"] = pick.step if pick else None
     row |= {"data": entry.data, "data_fingerprint": entry.data_fingerprint, "work": entry.work}
+    row["stands_in_for"] = entry.stands_in_for
     return row | {name: result.provenance.get(name, "") for name in PROVENANCE}

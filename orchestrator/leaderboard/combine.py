@@ -16,6 +16,7 @@ class Row:
 
     grid: str
     entries: Sequence[Entry]
+    early_stopping: bool
     code: Hashable | None  # the versions that ran; unknown until a trial has finished
 
     @cached_property
@@ -23,6 +24,8 @@ class Row:
         return {cell[0].task: cell for cell in grouped(self.entries, lambda entry: entry.task)}
 
     def joins(self, other: "Row") -> bool:
+        if self.early_stopping != other.early_stopping:
+            return False
         if None not in (self.code, other.code) and self.code != other.code:
             return False
         if shared := self.tasks.keys() & other.tasks.keys():
@@ -35,9 +38,9 @@ def combine(
 ) -> GridRecord:
     """Where rows of one name differ, each gets its grid's name in its variant."""
     rows = [
-        Row(grid.name, entries, _code(entries, workspace, results))
+        Row(grid.name, entries, grid.early_stopping, _code(entries, workspace, results))
         for grid in grids
-        for entries in grouped(grid.entries, _name)
+        for entries in grouped((e for e in grid.entries if not e.stands_in_for), _name)
     ]
     entries = []
     for namesakes in grouped(rows, lambda row: _name(row.entries[0])):
@@ -48,7 +51,9 @@ def combine(
                 replace(entry, variant=", ".join(filter(None, [entry.variant, label])))
                 for entry in _once(group)
             ]
-    return GridRecord("+".join(grid.name for grid in grids), grids[0].selection, entries)
+    entries += [entry for grid in grids for entry in grid.entries if entry.stands_in_for]
+    name, stops = "+".join(g.name for g in grids), any(g.early_stopping for g in grids)
+    return GridRecord(name, grids[0].selection, entries, stops)
 
 
 def _name(entry: Entry) -> Hashable:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from dabench.orchestrator.leaderboard.inference import ALPHA, Paired
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
+from dabench.orchestrator.selection import LEAVE_ONE_OUT
 from dabench.orchestrator.workspace.records import Entry, Result
 
 LOWER_IS_BETTER = {"angle_error"}
@@ -125,28 +126,30 @@ def _standings(
     def place(item: Score | Entry) -> tuple[str, ...]:
         return item.suite, item.task, item.method, item.variant
 
-    cells = {place(cell[0]): cell for cell in grouped(entries, place)}
-    tasks: dict[tuple[str, str], set[str]] = {}
+    in_rows = (entry for entry in entries if not entry.stands_in_for)
+    cells = {place(cell[0]): cell for cell in grouped(in_rows, place)}
+    stand_ins = {own[0].stands_in_for: own for own in grouped(entries, lambda e: e.stands_in_for)}
     rows: dict[tuple[str, ...], list[Standing]] = {}
     for score in scores:  # averages come last
         row = rows.setdefault((score.suite, score.method, score.variant, score.metric), [])
-        if score.task != AVERAGE:
-            tasks.setdefault((score.suite, score.metric), set()).add(score.task)
-            row.append(_of_task(score, cells[place(score)], results))
-            yield row[-1]
-        elif len(row) == len(tasks[score.suite, score.metric]):  # combined grids may be ragged
+        if score.task == AVERAGE:
             seconds = fmean(part.device_seconds for part in row)
             devices = {device for part in row for device in part.device.split(", ")}
             yield Standing(score, (), row, seconds, ", ".join(sorted(devices)))
+            continue
+        cell = paid = cells[place(score)]
+        if score.selection == LEAVE_ONE_OUT:
+            paid = cell + [other for own in cell for other in stand_ins.get(own.trial_id, ())]
+        row.append(_of_task(score, cell, [results[t] for t in {e.trial_id for e in paid}]))
+        yield row[-1]
 
 
-def _of_task(score: Score, entries: Sequence[Entry], results: Mapping[str, Result]) -> Standing:
-    spent = [results[trial_id] for trial_id in dict.fromkeys(e.trial_id for e in entries)]
+def _of_task(score: Score, cell: Sequence[Entry], spent: Sequence[Result]) -> Standing:
     devices = {result.provenance.get("device", "") for result in spent} - {""}
     seconds = math.nan
     if score.seeds == score.seeds_planned:
         seconds = math.fsum(map(_device_seconds, spent)) / score.seeds
-    return Standing(score, entries, device_seconds=seconds, device=", ".join(sorted(devices)))
+    return Standing(score, cell, device_seconds=seconds, device=", ".join(sorted(devices)))
 
 
 def _device_seconds(result: Result) -> float:

@@ -83,9 +83,7 @@ class Tables:
 
     def _scored(self, rule: str) -> list[Score]:
         if rule not in self._scores:
-            self._scores[rule] = [
-                s for s in score_grid(self.grid, self.results) if s.selection == rule
-            ]
+            self._scores[rule] = score_grid(self.grid, self.results, [rule])
         return self._scores[rule]
 
     def _ranked(self, rule: str) -> list[Standing]:

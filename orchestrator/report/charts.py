@@ -60,7 +60,9 @@ class Chart:
     @classmethod
     def of(cls, lines: Iterable[Line]) -> Self | None:
         finite = (
-            Line(line.name, [point for point in line.points if math.isfinite(point[1])], line.chosen)
+            Line(
+                line.name, [point for point in line.points if math.isfinite(point[1])], line.chosen
+            )
             for line in lines
         )
         drawn = [line for line in finite if line.points]

@@ -121,6 +121,8 @@ class CloseUp:
 
     def _lines(self, trial: Trial) -> Iterator[Line]:
         metric, history = self.standing.score.metric, trial.result.history
-        yield Line("target", [(e.step, e.target.get(metric, math.nan)) for e in history], trial.step)
+        yield Line(
+            "target", [(e.step, e.target.get(metric, math.nan)) for e in history], trial.step
+        )
         if metric == "accuracy":
             yield Line("validation", [(e.step, e.source_val) for e in history])

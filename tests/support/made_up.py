@@ -51,7 +51,9 @@ class MadeUpGrid:
         source, target = name.split(":")
         hparams = HPARAMS | {"setting": SETTINGS.get(method, "da")} | hparams
         labels = self.labels if labels is None else np.asarray(labels)
-        for seed, outcome in outcomes.items() if isinstance(outcomes, dict) else enumerate(outcomes):
+        for seed, outcome in (
+            outcomes.items() if isinstance(outcomes, dict) else enumerate(outcomes)
+        ):
             spec = TrialSpec(method, version, Task(suite, (source,), target, name), Protocol(),
                              {target: data}, hparams, seed)  # fmt: skip
             self.entries.append(
@@ -92,7 +94,9 @@ class MadeUpGrid:
         unpeeked = known & (np.arange(len(labels)) >= peeked)
         order = random.permutation(len(labels))
         wrong = (labels + random.integers(1, len(self.classes), len(labels))) % len(self.classes)
-        predicted = np.where(order < np.round(accuracies / 100 * len(labels))[:, None], labels, wrong)
+        predicted = np.where(
+            order < np.round(accuracies / 100 * len(labels))[:, None], labels, wrong
+        )
         history = [
             Evaluation(
                 step=int(step),
