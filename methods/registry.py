@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import get_type_hints
@@ -16,6 +18,7 @@ from dabench.methods.base import Method, Settings
 from dabench.names import choose
 
 ALIASES = {"erm": "source_only"}
+ENTRY_POINTS = "dabench.methods"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Plugin:
 
     filename: str
     source: bytes
+    package: str = ""  # that its relative imports start from, if it is installed
 
     @property
     def sha256(self) -> str:
@@ -33,9 +37,15 @@ class Plugin:
         return _load(self)
 
 
+def installed_plugins() -> tuple[Plugin, ...]:
+    """The modules that installed packages name in the entry-point group `dabench.methods`."""
+    modules = sorted({point.module for point in entry_points(group=ENTRY_POINTS)})
+    return tuple(map(_read_module, modules))
+
+
 def list_methods(plugins: Iterable[Plugin] = ()) -> dict[str, type[Method]]:
     methods = dict(_built_in())
-    for plugin in plugins:
+    for plugin in dict.fromkeys(plugins):
         if taken := plugin.methods().keys() & {*methods, *ALIASES}:
             raise InputError(f"{plugin.filename}: a method named '{min(taken)}' exists already.")
         methods |= plugin.methods()
@@ -61,9 +71,21 @@ def _built_in() -> dict[str, type[Method]]:
     return methods
 
 
+def _read_module(name: str) -> Plugin:
+    try:
+        found = find_spec(name)
+    except Exception as error:  # finding a module runs its package
+        raise InputError(f"The method entry point {name} cannot be imported: {error}") from error
+    if not (found and found.origin and found.origin.endswith(".py")):
+        raise InputError(f"The method entry point {name} names no Python source file.")
+    package = found.parent or ""
+    return Plugin(f"{name}.py", Path(found.origin).read_bytes(), package)
+
+
 @cache
 def _load(plugin: Plugin) -> dict[str, type[Method]]:
     module = ModuleType(f"dabench_plugin_{plugin.sha256[:16]}")
+    module.__package__ = plugin.package
     sys.modules[module.__name__] = module  # dataclasses and type hints look their module up
     try:
         exec(compile(plugin.source, plugin.filename, "exec"), vars(module))

@@ -1,0 +1,113 @@
+"""Liu and Tuzel, "Coupled Generative Adversarial Networks", NeurIPS 2016.
+
+Two generators share all but their last layer, so one noise vector draws one thing in both domains.
+Two discriminators share all but their first layer, and a classifier on top:
+
+    L_D = GAN + 10·CE(source) + 0.01·mean (f_s(G_s(z)) − f_t(G_t(z)))²
+    L_G = −E log D(G(z))
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from dabench.hparams import Around, hparam
+from dabench.methods.base import Batch, Losses, Method, Problem, Settings
+from dabench.methods.losses import domain_loss
+from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.generator import NOISE, CoupledGenerator
+from dabench.methods.networks.heads import Prediction, through_frozen
+
+FIRST_LAYER = "network.features.0"
+
+
+@dataclass(frozen=True)
+class CoGANSettings(Settings):
+    setting: Literal["da"] = hparam("da", "sees unlabelled target images")
+    task_weight: float = hparam(10.0, "weight of the source's task loss", Around(3), gt=0)
+    pair_weight: float = hparam(0.01, "weight of a fake pair's feature distance", Around(10), ge=0)
+    generator_width: int = hparam(128, "maps in the generators' last shared layer", ge=1, le=1024)
+
+
+class CoGAN(Method):
+    """Coupled GANs whose discriminators share a classifier (Liu and Tuzel 2016)"""
+
+    name = "cogan"
+    cost = 10
+    # Beside a LeNet, the paper's generators would be nearly all of the work.
+    presets: ClassVar = {
+        task: {"generator_width": 16}
+        for task in ("quickstart", "digits/mnist:usps", "digits/usps:mnist")
+    }
+    settings: CoGANSettings
+
+    def __init__(self, settings: CoGANSettings, problem: Problem) -> None:
+        super().__init__(settings, problem)
+        self.target_first_layer = deepcopy(self.encoder.get_submodule(FIRST_LAYER))
+        self.critic = nn.Linear(self.encoder.width, 1)  # positive for a fake
+        self.generator = CoupledGenerator(
+            settings.generator_width, problem.channels, problem.image_size
+        )
+
+    @classmethod
+    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
+        adam = {"optimizer": "adam", "lr": 2e-4, "beta1": 0.5, "weight_decay": 5e-4}
+        return adam | super().defaults(suite, task, backbone)
+
+    @classmethod
+    def objection(cls, settings: CoGANSettings) -> str | None:
+        backbone = find_backbone(settings.backbone)
+        if not (backbone.small and backbone.plain):
+            return (
+                f"it draws small images for a small plain network, and {backbone.name} is not one "
+                "(try backbone: lenet with image_size: 28)"
+            )
+        if settings.bottleneck and settings.bottleneck_norm:
+            return "batch norm in the bottleneck would mix real and drawn images' statistics"
+        return None
+
+    def losses(self, batch: Batch) -> Losses:
+        s, reals, n = self.settings, (batch.source.images, batch.target), len(batch.target)
+        fakes = self.generator(torch.randn(n, NOISE, device=batch.target.device))
+
+        source, target = (
+            self.features(torch.cat([real, fake.detach()]), domain)
+            for real, fake, domain in zip(reals, fakes, ("source", "target"), strict=True)
+        )
+        gan = [domain_loss(self.critic(f), len(f) - n) for f in (source, target)]
+        drawn = torch.cat([
+            self.features(fake, domain, learns=False)
+            for fake, domain in zip(fakes, ("source", "target"), strict=True)
+        ])  # fmt: skip
+        task = self.task_losses(source[:-n], batch.source)
+        return {name: s.task_weight * loss for name, loss in task.items()} | {
+            "discriminator": torch.stack(gan).mean(),
+            "pair": s.pair_weight * F.mse_loss(source[-n:], target[-n:]),
+            "generator": F.softplus(through_frozen(self.critic, drawn)).mean(),
+        }
+
+    def features(self, images: Tensor, domain: str, learns: bool = True) -> Tensor:
+        weights: dict[str, Tensor] = dict(self.encoder.named_parameters())
+        if domain == "target":
+            weights |= dict(self.target_first_layer.named_parameters(FIRST_LAYER))
+        if not learns:
+            weights = {name: value.detach() for name, value in weights.items()}
+        return functional_call(self.encoder, weights, images)
+
+    def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
+        return self.head(self.features(images, domain))
+
+    def pictures(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
+        noise = torch.randn(len(source), NOISE, generator=torch.Generator().manual_seed(0))
+        pair = self.generator(noise.to(source.device))
+        return {"source: drawn": pair[0][:, :3].float(), "target: drawn": pair[1][:, :3].float()}
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.encoder.eval()  # dropout would drown the distance within a pair
+        return self

@@ -1,0 +1,28 @@
+"""Tzeng et al., "Deep Domain Confusion: Maximizing for Domain Invariance", 2014.
+
+L = CE + λ·‖mean f(x_s) − mean f(x_t)‖²
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from dabench.hparams import Around, hparam
+from dabench.methods.alignment import Alignment, AlignmentSettings
+
+
+@dataclass(frozen=True)
+class DDCSettings(AlignmentSettings):
+    setting: Literal["da"] = hparam("da", "sees unlabelled target images")
+    distance_weight: float = hparam(0.25, "λ", Around(10), ge=0)
+
+
+class DDC(Alignment):
+    """Features whose means agree across domains (Tzeng et al. 2014)"""
+
+    name = "ddc"
+    settings: DDCSettings
+
+    def distance(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a.mean(0) - b.mean(0)).square().sum()
