@@ -9,6 +9,8 @@ from dabench.datasets.files import Files
 from dabench.datasets.store import Manifest
 from dabench.datasets.suite import Domain
 
+UNCHECKED = "not read from a file with the checksum of"
+
 
 def judge(manifest: Manifest, domain: Domain, files: Files, as_published: bool) -> Manifest:
     """`as_published` is the user's word for files that no checksum can vouch for."""
@@ -19,9 +21,7 @@ def judge(manifest: Manifest, domain: Domain, files: Files, as_published: bool) 
     unchecked = [f for f in domain.files if not (f.checksum and _was_used(f.checksum, files))]
     differences = _count_differences(manifest, domain) if unchecked or not domain.files else []
     differences += [
-        f"not read from a file with the checksum of {file.name}"
-        for file in unchecked
-        if file.checksum and not as_published
+        f"{UNCHECKED} {file.name}" for file in unchecked if file.checksum and not as_published
     ]
     differences += [
         f"built from a modified {name}"
@@ -33,6 +33,12 @@ def judge(manifest: Manifest, domain: Domain, files: Files, as_published: bool) 
     if differences:
         return replace(manifest, origin="modified", differences=differences)
     return replace(manifest, origin="official")
+
+
+def only_unchecked(manifest: Manifest) -> bool:
+    """Whether the user's word is all that it lacks to be official."""
+    differences = manifest.differences
+    return bool(differences) and all(line.startswith(UNCHECKED) for line in differences)
 
 
 def _count_differences(manifest: Manifest, domain: Domain) -> list[str]:

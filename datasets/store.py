@@ -77,13 +77,13 @@ def class_warnings(manifests: Sequence[Manifest]) -> list[str]:
                 "have different classes. Prepare both from the same edition of the data."
             )
     return [
-        f"{manifest.suite}/{manifest.domain} has no {split} images of {_some(classes)}."
+        f"{manifest.suite}/{manifest.domain} has no {split} images of {some_classes(classes)}."
         for manifest in manifests
         for split, classes in manifest.absent_classes.items()
     ]
 
 
-def _some(names: Sequence[str], most: int = 8) -> str:
+def some_classes(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most} more classes" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 

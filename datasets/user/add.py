@@ -16,6 +16,7 @@ from dabench.datasets.registry import built_in_suites, list_suites
 from dabench.datasets.staging import commit, remove_stores, scratch_folder, stage, unreadable_error
 from dabench.datasets.store import Manifest, manifest_path
 from dabench.datasets.suite import UNLABELLED, Domain, Example
+from dabench.datasets.user.copies import copy_warnings
 from dabench.datasets.user.definition import FILE, Definition
 from dabench.datasets.user.entries import Entry
 from dabench.datasets.user.survey import Survey, survey
@@ -44,6 +45,8 @@ def add_suite(
         if not sources:
             raise InputError("Only test images have labels. A source needs training labels.")
         manifests = _stage_all(name, found, root, scratch / "staged", skip_unreadable, warn)
+        for warning in copy_warnings(found.domains):
+            warn(warning)
         smallest, largest = TRAINED_SIZES
         definition = Definition(
             str(path),

@@ -18,6 +18,11 @@ def map_classes(
     """The classes, in `order` or else sorted, and the index of each label as it was typed."""
     labels = {name: {e.label for e in entries if e.label} for name, entries in domains.items()}
     labels = {name: typed for name, typed in labels.items() if typed}
+    if not labels:
+        raise InputError(
+            f"No image has a label in the domains {', '.join(list(domains)[:5])}. At least "
+            "one domain needs classes, as in PATH/<domain>/<class>/<image>."
+        )
     meant = _merge_spellings(list(labels.values()), warn)
     classes = list(dict.fromkeys(meant[label] for label in order or sorted(meant, key=_sort_key)))
     _check_overlap({name: {meant[label] for label in typed} for name, typed in labels.items()})
@@ -42,8 +47,6 @@ def _merge_spellings(domains: list[set[str]], warn: Callable[[str], None]) -> di
 
 
 def _check_overlap(domains: dict[str, set[str]]) -> None:
-    if not domains:
-        raise InputError("No image has a label. At least one domain needs classes.")
     if len(everything := set().union(*domains.values())) == 1:
         raise InputError(f"There is only one class, '{everything.pop()}'. A suite needs two.")
     for name, own in domains.items():
@@ -51,7 +54,8 @@ def _check_overlap(domains: dict[str, set[str]]) -> None:
         if others and not own & others:
             raise InputError(
                 f"The domain {name} has no class in common with the others: it has "
-                f"{', '.join(sorted(own)[:5])}, and they have {', '.join(sorted(others)[:5])}."
+                f"{', '.join(sorted(own)[:5])}, and they have {', '.join(sorted(others)[:5])}. "
+                "If its images have no labels, put them in a folder `unlabelled` within it."
             )
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dabench.datasets.files import subfolders
+from dabench.datasets.files import files_under, subfolders
 from dabench.datasets.images import list_images
 from dabench.datasets.suite import Split
 from dabench.datasets.user.entries import SPLITS, Entry
 from dabench.errors import InputError
 
 NO_CLASS = ("unlabelled", "unlabeled")
+UNSUPPORTED = (
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+    *(".dcm", ".exr", ".jxl", ".nii", ".nii.gz", ".psd", ".svg"),
+)
 LAYOUT = "PATH/<domain>/<class>/<image>"
 
 
@@ -17,8 +21,20 @@ def read_folders(root: Path, warn: Callable[[str], None]) -> Iterator[Entry]:
     domains = _with_images(root)
     while len(domains) == 1 and any(map(_with_images, inner := _with_images(domains[0]))):
         domains = inner  # a folder that only wraps the domains
+    if others := list(files_under(root, UNSUPPORTED)):
+        warn(f"Files such as {others[0]} are left out ({len(others):,}). Convert them to PNG.")
+    if all(folder.name.lower() in SPLITS for folder in domains) and _hold_domains(domains):
+        for split in domains:
+            for domain in _with_images(split):
+                yield from _read(domain, domain.name, SPLITS[split.name.lower()], warn)
+        return
     for domain in domains:
         yield from _read(domain, domain.name, "train", warn)
+
+
+def _hold_domains(splits: list[Path]) -> bool:
+    """`train/<domain>/<class>`, as against domains that are called train and test."""
+    return any(_is_extra_level(inner) for inner in map(_with_images, splits) if inner)
 
 
 def _read(folder: Path, domain: str, split: Split, warn: Callable[[str], None]) -> Iterator[Entry]:

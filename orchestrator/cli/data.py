@@ -25,17 +25,17 @@ SkipOption = Annotated[
 
 @app.command("list")
 def list_(
-    suite: Annotated[str | None, typer.Argument(metavar="[SUITE]")] = None,
+    suite: Annotated[str | None, typer.Argument(metavar="[SUITE[/DOMAIN]]")] = None,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     as_json: JsonOption = False,
 ) -> None:
     """Show each domain's state, counts, licence and citation."""
     from dabench.datasets.inventory import describe
-    from dabench.datasets.registry import find_suite, list_suites
+    from dabench.datasets.registry import find_domains, list_suites
 
     local = _open(data_dir).local
-    suites = [find_suite(suite, local)] if suite else list_suites(local).values()
-    states = [describe(each, domain, local) for each in suites for domain in each.domains]
+    found = [find_domains(name, local) for name in ([suite] if suite else list_suites(local))]
+    states = [describe(each, each.domain(name), local) for each, names in found for name in names]
     if as_json:
         print_json([asdict(state) for state in states])
         return
@@ -70,6 +70,7 @@ def prepare(
 ) -> None:
     """Download a suite or a domain, or take the publisher's files from a path."""
     from dabench.datasets.files import NotAvailable
+    from dabench.datasets.origin import only_unchecked
     from dabench.datasets.prepare import Options, prepare_each
     from dabench.datasets.registry import find_domains
 
@@ -85,6 +86,8 @@ def prepare(
         outcomes = list(prepare_each(suite, domains, data.local, source, options))
     manifests = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
     _report(manifests)
+    if source and any(map(only_unchecked, manifests)):
+        err.print("If these are the publisher's files, unchanged, add --as-published.")
     errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     message = "\n".join(dict.fromkeys(map(str, errors)))
     # Few people hold, or want, every domain of a suite such as digits.
@@ -109,6 +112,7 @@ def add(
 ) -> None:
     """Make a suite of your own images, or take in their changes."""
     from dabench.datasets.registry import find_suite
+    from dabench.datasets.store import some_classes
     from dabench.datasets.user.add import add_suite
 
     data = _open(data_dir)
@@ -116,6 +120,7 @@ def add(
         manifests = add_suite(name, path, data.local, _warn, skip_unreadable)
     _report(manifests)
     suite = find_suite(name, data.local)
+    err.print(f"Classes: {some_classes(suite.classes)}")
     err.print(f"Next: dabench grid run -m source_only -m dann -d {suite.name}/{suite.tasks[0]}")
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from dabench.datasets.sheet import GAP, LEFT, PER_CELL, TILE, TOP
 from dabench.orchestrator.cli.main import main
 from support.own_images import write_folders
-from support.tiny_folders import write_tiny
+from support.tiny_folders import write_image, write_tiny
 
 
 @pytest.fixture
@@ -43,9 +43,17 @@ def test_prepare_marks_a_subset_and_list_carries_the_mark(data, tmp_path):
     out, err = data("prepare", "Office31/DSLR", "--from", write_tiny("office31", tmp_path))
     assert re.search(r"office31/dslr +modified +12 ", out)
     assert "12 train images, where 498 were published" in err
+    assert "--as-published" not in err
     states = json.loads(data("list", "office31", "--json").out)
     assert [state["state"] for state in states] == ["missing", "modified", "missing"]
     assert states[1]["manifest"]["counts"] == {"train": 12}
+
+
+def test_a_whole_unpacked_copy_becomes_official_by_the_flag_that_is_suggested(data, tmp_path):
+    for i in range(498):
+        write_image(tmp_path / f"dslr/images/mug/{i}.png", size=(1, 1))
+    assert "add --as-published" in data("prepare", "office31/dslr", "--from", "dslr").err
+    assert "official" in data("prepare", "office31/dslr", "--from", "dslr", "--as-published").out
 
 
 def test_prepare_takes_the_domains_that_are_there_and_names_the_others(data, tmp_path):
@@ -67,7 +75,8 @@ def test_add_names_unreadable_images_then_skips_them_on_request(data, tmp_path):
     assert "[bold].png" in data("add", "My-Pets", "pets", code=2).err
     out, err = data("add", "My-Pets", "pets", "--skip-unreadable")
     assert re.search(r"my_pets/b +user +4 +2 +8×8×3 +\d+ +\d+–\d+", out)
-    assert "-d my_pets/b:a" in err
+    assert "Classes: cat, dog" in err and "-d my_pets/b:a" in err
+    assert data("list", "my_pets/b").out.count("my_pets/") == 1
     assert "my_pets/b" in data("list").out
     assert "dabench data add my_pets" in data("prepare", "my_pets", "--from", "pets", code=2).err
 

@@ -221,3 +221,37 @@ def test_weights_and_caches_in_the_data_folder_are_not_suites(root, add, tmp_pat
     for folder in ("_weights/resnet18", ".cache/data-0/other"):
         shutil.copytree(tmp_path / "data/mine", tmp_path / "data" / folder)
     assert list(list_suites(tmp_path / "data")) == expected
+
+
+def test_splits_may_lie_above_the_domains(root, add, tmp_path):
+    write_folders(root / "train")
+    write_folders(root / "Test", domains=("b",), each=1)
+    assert add(root).counts == {"a": {"train": 4}, "b": {"train": 4, "test": 2}}
+    write_folders(tmp_path / "two", domains=("train", "test"))
+    assert add(tmp_path / "two").counts == {"test": {"train": 4}, "train": {"train": 4}}
+
+
+def test_pictures_of_a_type_that_cannot_be_read_are_reported(root, add):
+    write_folders(root)
+    (root / "a/cat/0.CR2").write_bytes(b"a camera's raw file")
+    [warning] = add(root).warnings
+    assert "0.CR2 are left out (1)" in warning
+
+
+def test_an_image_in_two_domains_is_reported_and_one_twice_in_a_domain_is_not(root, add):
+    write_folders(root)
+    shutil.copy(root / "a/cat/0.png", root / "a/cat/again.png")
+    assert add(root).warnings == []
+    shutil.copy(root / "a/dog/0.png", root / "b/dog/borrowed.png")
+    [warning] = add(root).warnings
+    assert f"(1) are in a and in b, such as {root / 'a/dog/0.png'}" in warning
+
+
+def test_a_target_sorted_by_day_is_unlabelled_once_the_advice_is_taken(root, add):
+    write_folders(root)
+    write_image(root / "field/monday/1.png")
+    with pytest.raises(InputError, match="put them in a folder `unlabelled`"):
+        add(root)
+    (root / "field/unlabelled").mkdir()
+    (root / "field/monday").rename(root / "field/unlabelled/monday")
+    assert not add(root).stores["field"].manifest.labelled
