@@ -18,6 +18,15 @@ class Share:
         return f"{self.cpus} CPUs and {self.gpus:g} GPUs"
 
 
+@dataclass(frozen=True)
+class Race:
+    """The search samples of one row, task and seed, of which weak ones are stopped early."""
+
+    name: str
+    rule: str
+    protected: bool  # the default configuration always runs to its end
+
+
 @dataclass(frozen=True, repr=False)
 class Job:
     """A trial, and the things about running it that are no part of its name."""
@@ -31,6 +40,7 @@ class Job:
     checkpoint_every: float | None = None
     copy_data: bool = False  # into the node's own cache
     version: str = ""
+    race: Race | None = None
 
     def __repr__(self) -> str:
         return self.spec.id  # Tune names a trial by this

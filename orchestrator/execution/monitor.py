@@ -27,6 +27,9 @@ class Monitor:
     def ended(self, trial_id: str) -> None:
         self._settle(trial_id, "stopped")
 
+    def pruned(self, trial_id: str) -> None:
+        self._settle(trial_id, "stopped", pruned=True)
+
     def abandoned(self, trial_id: str, cause: str) -> None:
         self._settle(trial_id, "failed", cause)
 
@@ -48,14 +51,15 @@ class Monitor:
         for trial_id in list(self._running):
             self._settle(trial_id, "stopped")
 
-    def _settle(self, trial_id: str, status: Status, error: str = "") -> None:
+    def _settle(self, trial_id: str, status: Status, error: str = "", pruned: bool = False) -> None:
         """Record this status, unless the worker recorded the trial's end itself."""
         self._running.pop(trial_id, None)
         with suppress(StorageError):
             result = self._workspace.result(trial_id)
             if not result.final and (error or result.status != "failed"):
-                result = replace(result, status=status, error=error, updated=time.time())
+                result = replace(result, status=status, error=error, pruned=pruned, updated=time.time())
                 self._workspace.save_attempt(trial_id, result)
+                self._workspace.tidy(trial_id)
             self._tell({trial_id: result})
 
     def _tell(self, results: Mapping[str, Result]) -> None:

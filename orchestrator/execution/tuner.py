@@ -11,7 +11,9 @@ from ray.tune.search import Searcher
 
 from dabench.orchestrator.environment import environment
 from dabench.orchestrator.execution.job import Job
-from dabench.orchestrator.execution.worker import OUT_OF_MEMORY, run_job
+from dabench.orchestrator.execution.scheduler import Races
+from dabench.orchestrator.execution.worker import OUT_OF_MEMORY, Attempt
+from dabench.orchestrator.selection import RULES
 from dabench.orchestrator.workspace.storage import DiskFull
 
 RETRIES = 5  # of a trial whose worker was lost
@@ -20,6 +22,7 @@ RETRIES = 5  # of a trial whose worker was lost
 class Observer(Protocol):
     def started(self, trial_id: str) -> None: ...
     def ended(self, trial_id: str) -> None: ...
+    def pruned(self, trial_id: str) -> None: ...
     def abandoned(self, trial_id: str, cause: str) -> None: ...
     def tick(self) -> None: ...
 
@@ -40,6 +43,7 @@ def run_jobs(jobs: Sequence[Job], observer: Observer, autoscaling: bool) -> None
                 Trial,
                 tune_config=tune.TuneConfig(
                     search_alg=_InOrder(jobs),
+                    scheduler=Races(),
                     num_samples=len(jobs),
                     reuse_actors=True,
                     trial_dirname_creator=lambda trial: str(trial.config["job"]),
@@ -58,7 +62,9 @@ def run_jobs(jobs: Sequence[Job], observer: Observer, autoscaling: bool) -> None
 
 
 class Trial(tune.Trainable):
-    """A warm worker that runs one whole job a step."""
+    """A warm worker. One Tune step is a whole job or, in a race, one evaluation of it."""
+
+    attempt: Attempt | None = None
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -66,13 +72,20 @@ class Trial(tune.Trainable):
         return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
 
     def step(self) -> dict[str, Any]:
+        job = self.config["job"]
         try:
-            run_job(self.config["job"], ray.get_runtime_context().get_node_id()[:8])
+            self.attempt = self.attempt or Attempt(job, ray.get_runtime_context().get_node_id()[:8])
+            evaluation = self.attempt.advance()
         except DiskFull as error:
-            return {"done": True, "disk_full": str(error)}
-        return {"done": True}
+            return {"done": True, "racing": False, "disk_full": str(error)}
+        if evaluation:
+            score = RULES[job.race.rule].score(evaluation)
+            return {"racing": True, "share": evaluation.step / job.spec.loop.steps, "score": score}
+        self.attempt = None  # an idle worker holds no network
+        return {"done": True, "racing": False}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.attempt = None
         return True
 
 
@@ -107,7 +120,8 @@ class _Relay(tune.Callback):
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         if message := trial.last_result.get("disk_full"):
             raise _Abort(message)
-        self._observer.ended(trial.config["job"].spec.id)
+        note = self._observer.pruned if trial.last_result["racing"] else self._observer.ended
+        note(trial.config["job"].spec.id)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self._observer.abandoned(trial.config["job"].spec.id, _cause(trial))

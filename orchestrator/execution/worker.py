@@ -18,7 +18,7 @@ from dabench.methods import find_method
 from dabench.orchestrator.execution.checkpoints import Checkpoints
 from dabench.orchestrator.execution.job import Job, version_problem
 from dabench.orchestrator.trial.hardware import Hardware
-from dabench.orchestrator.trial.history import Diverged
+from dabench.orchestrator.trial.history import Diverged, Evaluation
 from dabench.orchestrator.trial.loop import Training
 from dabench.orchestrator.trial.spec import ENGINE_VERSION
 from dabench.orchestrator.workspace.data_folder import DataFolder
@@ -38,13 +38,9 @@ class UnfitWorker(Exception):
 
 def run_job(job: Job, node: str = "") -> None:
     """The trial's own faults are recorded. Those of the node or its storage are raised."""
-    workspace = Workspace(job.workspace)
-    _check_worker(job, workspace)
-    earlier = workspace.result(job.spec.id)
-    if earlier.final:
-        workspace.tidy(job.spec.id)
-    else:
-        _Attempt(job, workspace, earlier, node).run()
+    attempt = Attempt(job, node)
+    while attempt.advance():
+        pass
 
 
 def _check_worker(job: Job, workspace: Workspace) -> None:
@@ -59,20 +55,26 @@ def _check_worker(job: Job, workspace: Workspace) -> None:
         raise UnfitWorker(f"The worker on {platform.node()} was refused: {problem}.")
 
 
-class _Attempt:
-    def __init__(self, job: Job, workspace: Workspace, earlier: Result, node: str) -> None:
-        self.job, self.workspace, self.id, self.node = job, workspace, job.spec.id, node
-        self.earlier, self.started = earlier, time.monotonic()
+class Attempt:
+    def __init__(self, job: Job, node: str) -> None:
+        self.job, self.workspace, self.id = job, Workspace(job.workspace), job.spec.id
+        _check_worker(job, self.workspace)
+        self.earlier, self.started = self.workspace.result(self.id), time.monotonic()
         device = "cuda" if job.share.gpus and torch.cuda.is_available() else "cpu"
-        self.hardware = Hardware(device, job.share.cpus)
+        self.hardware, self.node = Hardware(device, job.share.cpus), node
+        self.checkpoints = Checkpoints(self.workspace.folder, self.id, job.checkpoint_every)
         self.training: Training | None = None
-        self.starts = list(earlier.starts)
+        self.starts = list(self.earlier.starts)
 
-    def run(self) -> None:
-        self.workspace.save_spec(self.job.spec)
+    def advance(self) -> Evaluation | None:
+        """Train to the end or, in a race, to the next evaluation that competes, which is returned.
+
+        Between calls nothing is written, so the driver may record the trial as stopped.
+        """
         try:
-            with self._heartbeat(), self.hardware.configured(self.job.spec.loop.deterministic):
-                training = self._train()
+            if not self.earlier.final:
+                with self._heartbeat(), self.hardware.configured(self.job.spec.loop.deterministic):
+                    return self._train()
         except StorageError:
             raise
         except Diverged as error:
@@ -80,29 +82,37 @@ class _Attempt:
         except Exception as error:
             failure = self._result("failed", error=_cause(error), traceback=traceback.format_exc())
             self.workspace.save_attempt(self.id, failure)
-        else:
-            if training:
-                self._finish(training)
-            else:
-                self.workspace.tidy(self.id)
+        finally:
+            self.workspace.tidy(self.id)
+        return None
 
-    def _train(self) -> Training | None:
-        """None if another worker finished the trial first."""
+    def _train(self) -> Evaluation | None:
+        training = self.training or self._start()
+        for step in training.run():
+            if training.finished:
+                break
+            if self.checkpoints.due:
+                self.checkpoints.save(training)
+                with suppress(StorageError):
+                    if self.workspace.result(self.id).final:  # another worker was quicker
+                        return None
+            latest = training.history[-1] if training.history else None
+            if self.job.race and latest and latest.step == step and latest.competes:
+                self._beat()
+                return latest
+        self._finish(training)
+        return None
+
+    def _start(self) -> Training:
         job = self.job
+        self.workspace.save_spec(job.spec)
         data = DataFolder(job.data_dir, job.copy_data)
         data.pull_trial(job.spec)
         training = Training(job.spec, data.local, self.hardware, job.keep, job.plugins)
-        checkpoints = Checkpoints(self.workspace.folder, self.id, job.checkpoint_every)
-        checkpoints.restore(training)
+        self.checkpoints.restore(training)
         self.training = training
         self.starts.append(training.step)
         self._beat()
-        for step in training.run():
-            if checkpoints.due and step < job.spec.loop.steps:
-                checkpoints.save(training)
-                with suppress(StorageError):
-                    if self.workspace.result(self.id).final:
-                        return None
         return training
 
     def _finish(self, training: Training) -> None:

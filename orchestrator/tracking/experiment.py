@@ -57,6 +57,7 @@ class Experiment:
                 **e.losses,
                 "accuracy/source_val": e.source_val,
                 **{f"{metric}/target": value for metric, value in e.target.items()},
+                **{f"label_free/{name}": value for name, value in e.label_free.items()},
                 "steps": e.step,  # last, for this says how far the run has been logged
             }.items()
         ] + [

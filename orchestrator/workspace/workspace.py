@@ -14,6 +14,8 @@ from dabench.orchestrator.workspace.records import GridRecord, Result
 from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder
 
 FORMAT = 1
+CHECKPOINTS = r"checkpoint-\d+"
+LEFTOVERS = rf"{CHECKPOINTS}|attempt\.json|\..*\.part|.*\.\w{{8}}\.safetensors"
 
 
 class Workspace:
@@ -114,15 +116,13 @@ class Workspace:
         return self._read(f"trials/{trial_id}/{stored}") if stored else None
 
     def tidy(self, trial_id: str) -> None:
-        """Remove what attempts left beside a final result: checkpoints and stray files."""
-        result = self.result(trial_id)
-        if result.final:
-            wanted = {"spec.json", "result.json", *result.files.values()}
-            for name in set(self.folder.names(f"trials/{trial_id}")) - wanted:
-                if re.fullmatch(
-                    r"\..*\.part|attempt\.json|checkpoint-\d+|.*\.\w{8}\.safetensors", name
-                ):
-                    self.folder.remove(f"trials/{trial_id}/{name}")
+        """Remove the checkpoints of a trial that has ended, and what rivals left by a final one."""
+        result, folder = self.result(trial_id), f"trials/{trial_id}"
+        if result.final or result.pruned:
+            unwanted = LEFTOVERS if result.final else CHECKPOINTS
+            for name in set(self.folder.names(folder)) - set(result.files.values()):
+                if re.fullmatch(unwanted, name):
+                    self.folder.remove(f"{folder}/{name}")
 
     def _format(self) -> int:
         marker = self.folder.read("workspace.json")

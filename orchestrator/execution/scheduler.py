@@ -1,0 +1,33 @@
+"""Stops weak search samples early, by asynchronous successive halving within each race."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
+
+
+class Races(FIFOScheduler):
+    """At a quarter and at half of its steps, a sample goes on if it is in the better half so far.
+
+    Only rivals are compared: a score on one task or seed says nothing about another.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._races: dict[str, ASHAScheduler] = defaultdict(_halving)
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        if race := trial.config["job"].race:
+            self._races[race.name].on_trial_add(tune_controller, trial)
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if not result["racing"] or math.isnan(result["score"]):
+            return self.CONTINUE
+        race = trial.config["job"].race
+        verdict = self._races[race.name].on_trial_result(tune_controller, trial, result)
+        return self.CONTINUE if race.protected else verdict
+
+
+def _halving() -> ASHAScheduler:
+    return ASHAScheduler("share", "score", "max", max_t=1, grace_period=0.25, reduction_factor=2)

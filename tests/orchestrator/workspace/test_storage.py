@@ -1,0 +1,82 @@
+import resource
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dabench.errors import InputError
+from dabench.orchestrator.workspace.records import Result
+from dabench.orchestrator.workspace.storage import Folder, StorageError
+from dabench.orchestrator.workspace.workspace import Workspace
+
+
+def test_of_many_workers_that_finish_one_trial_the_first_wins_whole(tmp_path):
+    workspace = Workspace(tmp_path)
+
+    def finish(worker):
+        files = {"predictions.safetensors": str(worker).encode()}
+        workspace.finish("trial", Result("done", steps=worker), files)
+        return workspace.result("trial").steps
+
+    with ThreadPoolExecutor(8) as threads:
+        [winner] = set(threads.map(finish, range(32)))
+    assert workspace.file("trial", workspace.result("trial"), "predictions") == str(winner).encode()
+
+
+def test_a_lingering_worker_cannot_undo_a_result(tmp_path):
+    workspace = Workspace(tmp_path)
+    workspace.finish("trial", Result("done", steps=9), {})
+    workspace.save_attempt("trial", Result("failed"))
+    workspace.finish("trial", Result("diverged"), {})
+    assert (workspace.result("trial").status, workspace.result("trial").steps) == ("done", 9)
+
+
+def test_a_trial_that_has_gone_silent_counts_as_stopped(tmp_path):
+    workspace = Workspace(tmp_path)
+    workspace.save_attempt("old", Result("running", updated=0))
+    workspace.save_attempt("new", Result("running"))
+    states = [result.status for result in workspace.results(["old", "new", "other"]).values()]
+    assert states == ["stopped", "running", "pending"]
+
+
+def test_a_write_that_fails_half_way_leaves_the_old_file(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write("file", b"old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(StorageError):
+            folder.write("file", bytes(2**21))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (folder.names(), folder.read("file")) == (["file"], b"old")
+
+
+@pytest.mark.slow
+def test_a_full_disk_ends_the_run_and_says_what_to_change(user):
+    isolated = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    user.workspace.mkdir()
+    grid = user.write_grid(methods=["dann"], seeds=20, set={"steps": 4})
+    done = subprocess.run(
+        [
+            *(*isolated, "sh", "-c", 'mount -t tmpfs -o size=2m none dabench-runs && exec "$@"'),
+            *("sh", sys.executable, "-m", "dabench", "grid", "run", grid),
+        ],
+        cwd=user.folder,
+        env=user.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stderr
+    assert "is full. Free some space" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("uri", ["s3://key:hunter2@bucket/runs", "s3://bucket/runs?token=hunter2"])
+def test_credentials_in_a_uri_are_refused_and_not_repeated(uri):
+    with pytest.raises(InputError, match="Keep credentials out") as refusal:
+        Folder(uri)
+    assert "hunter2" not in str(refusal.value)
