@@ -82,6 +82,8 @@ class Progress:
             f"{self._ended['done']}/{len(self._trials)} done, "
             f"{len(self._running)} running, {failed} failed"
         )
+        if self._ended["stopped"]:
+            summary += f", {self._ended['stopped']} stopped"
         if self._first and (gained := self._work_done() - self._first[1]) > 0:
             pace = (time.monotonic() - self._first[0]) / gained
             if (left := round(pace * (self._work - self._work_done()))) > 0:

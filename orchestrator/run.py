@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from dabench import __version__
 from dabench.errors import RunAborted
 from dabench.methods.networks.backbones import find_backbone
-from dabench.orchestrator.execution.job import Job
+from dabench.orchestrator.execution.job import Job, Race
 from dabench.orchestrator.execution.monitor import Monitor
 from dabench.orchestrator.execution.session import is_local, ray_session
 from dabench.orchestrator.grid.definition import Grid
@@ -19,7 +19,7 @@ from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.progress import Progress
 from dabench.orchestrator.tracking.tracker import Tracker
 from dabench.orchestrator.workspace.data_folder import DataFolder, paths_read_by
-from dabench.orchestrator.workspace.records import Result
+from dabench.orchestrator.workspace.records import Entry, Result
 from dabench.orchestrator.workspace.storage import DiskFull
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -92,6 +92,7 @@ def _train(
                 checkpoint_every=options.checkpoint_every,
                 copy_data=cluster,
                 version=__version__,
+                race=_race(plan.grid, trial.entry),
             )
             for trial in trials
         ]
@@ -103,6 +104,13 @@ def _train(
         Tables(plan.record, results).save(workspace)  # never an earlier grid's, if this is killed
         tracker.update(results)
         tuner.run_jobs(jobs, monitor, autoscaling=cluster)
+
+
+def _race(grid: Grid, entry: Entry) -> Race | None:
+    if not grid.search.early_stopping:
+        return None
+    rivals = entry.suite, entry.task, entry.method, entry.variant, str(entry.seed)
+    return Race("/".join(rivals), grid.selection, protected=entry.sample == 0)
 
 
 def _rank(

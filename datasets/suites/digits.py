@@ -191,7 +191,7 @@ SUITE = Suite(
     classes=tuple("0123456789"),
     domains=DOMAINS,
     tasks=("mnist:usps", "usps:mnist", "svhn:mnist", "mnist:mnist_m", "syn_numbers:svhn"),
-    recipe=Recipe("lenet", 28, steps=2000, batch_size=32, lr=1e-3),
+    recipe=Recipe("lenet", 28, steps=2000, batch_size=32, lr=1e-3, augment="shift"),
     refinements={
         **dict.fromkeys(("mnist_m", "mnist_bsds"), BLENDED),
         **dict.fromkeys(("svhn", "syn_numbers", "font_numbers"), PRINTED),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from dabench.orchestrator.cli.options import (
     DataDirOption,
     JsonOption,
     NameArgument,
+    SelectionOption,
     TrackingOption,
     WorkspaceOption,
 )
@@ -46,6 +48,13 @@ Assignments = Annotated[
     ),
 ]
 Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The grid's name.")]
+Samples = Annotated[
+    int | None, typer.Option(metavar="N", help="Search N configurations; the first is the default.")
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="A file with a method of your own. Repeatable."),
+]
 Address = Annotated[
     str | None,
     typer.Option(envvar="RAY_ADDRESS", metavar="HOST:PORT", help="Join a running Ray cluster."),
@@ -71,6 +80,9 @@ def run(
     seeds: Seeds = None,
     assignments: Assignments = None,
     name: Name = None,
+    samples: Samples = None,
+    selection: SelectionOption = None,
+    plugins: Plugins = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -81,7 +93,7 @@ def run(
     """Train the grid's missing trials, and print its leaderboard."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(grid, methods, datasets, seeds, assignments, name)
+    loaded = load_grid(grid, methods, datasets, seeds, assignments, name, samples, selection, plugins)
     from dabench.orchestrator.run import RunOptions, run
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
@@ -93,9 +105,15 @@ def run(
         err.print("Interrupted. Finished trials are saved, and the same command carries on.")
         raise typer.Exit(130) from None
     print_views(tables.view())
-    if unfinished := {id: r for id, r in tables.results.items() if r.status != "done"}:
+    entries = tables.grid.trials
+    unfinished = {
+        trial_id: result
+        for trial_id, result in tables.results.items()
+        if result.status == "diverged" or not tables.grid.settled(entries[trial_id], result)
+    }
+    if unfinished:
         for trial_id, result in list(unfinished.items())[:MOST_LISTED]:
-            label = tables.grid.trials[trial_id].label
+            label = entries[trial_id].label
             err.print(f"{result.status}: {label} [{trial_id}]: {result.error}")
         err.print(
             f"{len(unfinished)} of {len(tables.results)} trials did not finish. "
@@ -112,6 +130,9 @@ def plan(
     seeds: Seeds = None,
     assignments: Assignments = None,
     name: Name = None,
+    samples: Samples = None,
+    selection: SelectionOption = None,
+    plugins: Plugins = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -123,7 +144,7 @@ def plan(
     """Check a grid, and show what `run` would do with the same arguments. Downloads nothing."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(grid, methods, datasets, seeds, assignments, name)
+    loaded = load_grid(grid, methods, datasets, seeds, assignments, name, samples, selection, plugins)
     from dabench.orchestrator.grid.outlook import look_ahead
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace

@@ -19,6 +19,7 @@ from dabench.orchestrator.execution.checkpoints import Checkpoints
 from dabench.orchestrator.execution.job import Job, version_problem
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.history import Diverged, Evaluation
+from dabench.orchestrator.trial.inputs import inputs_of
 from dabench.orchestrator.trial.loop import Training
 from dabench.orchestrator.trial.spec import ENGINE_VERSION
 from dabench.orchestrator.workspace.data_folder import DataFolder
@@ -119,7 +120,8 @@ class Attempt:
         files = {f"{name}.safetensors": save(held) for name, held in training.outputs().items()}
         last = hashlib.sha256(files[f"weights-{training.step}.safetensors"]).hexdigest()
         classes = training.parts.scored.store.manifest.classes
-        result = self._result("done", weights_sha256=last, classes=classes)
+        inputs = vars(inputs_of(training.parts))
+        result = self._result("done", weights_sha256=last, classes=classes, inputs=inputs)
         self.workspace.finish(self.id, result, files)
 
     @contextmanager

@@ -19,6 +19,7 @@ from dabench.datasets.batches import View
 from dabench.methods import Method, Problem, find_method
 from dabench.methods.registry import Plugin, settings_class
 from dabench.orchestrator.selection import stalled, steps_to_keep
+from dabench.orchestrator.trial.compiler import compile_backbones
 from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
 from dabench.orchestrator.trial.hardware import Hardware
@@ -65,6 +66,8 @@ class Training:
         self.method: Method = kind(pick(settings_class(kind), spec.hparams), problem)
         self.method.to(view.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.method.train()
+        if spec.loop.compile != "none":
+            compile_backbones(self.method, spec.loop.compile)
         self.optimizer = build_optimizer(self.method)
 
         self.step = 0
@@ -95,6 +98,8 @@ class Training:
 
     def take_step(self) -> None:
         self.hardware.reseed(derive_seed(self.spec.seed, "step", self.step))
+        if self.spec.loop.compile == "graphs":
+            torch.compiler.cudagraph_mark_step_begin()
         batch = self.feed.batch(self.step)
         with self._precision():
             losses = self.method.losses(batch)

@@ -7,6 +7,7 @@ import subprocess
 
 import pandas as pd
 import pytest
+from joblib import cpu_count
 
 from support.commands import DABENCH, User, wait_until
 from support.servers import answers, free_port, mlflow_runs
@@ -164,3 +165,17 @@ def test_a_local_run_tries_no_address_but_loopback(user):
     assert "127.0.0.1" in {address.removeprefix("::ffff:") for address in addresses}
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in trace
+
+
+def test_a_search_stops_weak_samples_and_never_reuses_them_as_full_ones(user):
+    search = {"samples": 6, "space": {"lr": {"log_uniform": [1e-9, 1e-8]}}, "early_stopping": True}
+    keys = {"methods": ["source_only"], "set": {"steps": 40, "batch_size": 16}}
+    keys["resources"] = {"cpus": cpu_count()}  # one at a time, so the default sets the pace
+    user.run("grid", "run", user.write_grid(**keys, search=search))
+    trials = user.table("trials")
+    assert list(trials.status) == ["done"] + ["stopped"] * 5
+    assert (trials.steps[1:] <= 20).all() and trials.last_score[1:].isna().all()
+    assert not list(user.workspace.glob("trials/*/checkpoint-*"))
+    assert user.ask("grid", "plan", "grid.yaml")["to_train"] == 0
+    user.write_grid(**keys, search=search | {"early_stopping": False})
+    assert user.ask("grid", "plan", "grid.yaml")["to_train"] == 5
