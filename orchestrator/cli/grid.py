@@ -93,7 +93,9 @@ def run(
     """Train the grid's missing trials, and print its leaderboard."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(grid, methods, datasets, seeds, assignments, name, samples, selection, plugins)
+    loaded = load_grid(
+        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins
+    )
     from dabench.orchestrator.run import RunOptions, run
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
@@ -144,7 +146,9 @@ def plan(
     """Check a grid, and show what `run` would do with the same arguments. Downloads nothing."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(grid, methods, datasets, seeds, assignments, name, samples, selection, plugins)
+    loaded = load_grid(
+        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins
+    )
     from dabench.orchestrator.grid.outlook import look_ahead
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace

@@ -57,7 +57,9 @@ class Monitor:
         with suppress(StorageError):
             result = self._workspace.result(trial_id)
             if not result.final and (error or result.status != "failed"):
-                result = replace(result, status=status, error=error, pruned=pruned, updated=time.time())
+                result = replace(
+                    result, status=status, error=error, pruned=pruned, updated=time.time()
+                )
                 self._workspace.save_attempt(trial_id, result)
                 self._workspace.tidy(trial_id)
             self._tell({trial_id: result})

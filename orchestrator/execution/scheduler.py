@@ -30,4 +30,12 @@ class Races(FIFOScheduler):
 
 
 def _halving() -> ASHAScheduler:
-    return ASHAScheduler("share", "score", "max", max_t=1, grace_period=0.25, reduction_factor=2, stop_last_trials=False)
+    return ASHAScheduler(
+        "share",
+        "score",
+        "max",
+        max_t=1,
+        grace_period=0.25,
+        reduction_factor=2,
+        stop_last_trials=False,
+    )
