@@ -29,7 +29,7 @@ app.command()(tracking.sync)
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        app(prog_name="dabench")
     except (InputError, RunAborted, OSError) as error:
         err.print(f"Error: {error}")
         sys.exit(1 if isinstance(error, RunAborted) else 2)

@@ -1,5 +1,6 @@
 """Jobs as Ray Tune trials. Tune places and retries them; the workspace holds all their state."""
 
+import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -37,6 +38,8 @@ def run_jobs(jobs: Sequence[Job], observer: Observer, autoscaling: bool) -> None
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # Tune's own snapshots are never read
     }
+    # It would warn that no trial has the log files that are switched off here.
+    logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
     with environment(switches), tempfile.TemporaryDirectory(prefix="dabench-tune-") as scratch:
         try:
             tune.Tuner(

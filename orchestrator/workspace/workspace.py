@@ -102,12 +102,16 @@ class Workspace:
         Files are named by their content and written before the result that lists them, so a
         result is never seen without its files, or with those of a rival.
         """
-        names = {}
-        for name, content in files.items():
-            stem, suffix = name.split(".")
-            names[stem] = f"{stem}.{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
-            self.folder.write(f"trials/{trial_id}/{names[stem]}", content)
-        self.folder.create(f"trials/{trial_id}/result.json", replace(result, files=names).to_json())
+        names, folder = {}, f"trials/{trial_id}"
+        try:
+            for name, content in files.items():
+                stem, suffix = name.split(".")
+                names[stem] = f"{stem}.{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
+                self.folder.write(f"{folder}/{names[stem]}", content)
+            self.folder.create(f"{folder}/result.json", replace(result, files=names).to_json())
+        except StorageError:
+            if not self.result(trial_id).final:  # else the winner tidied our files away
+                raise
         self.tidy(trial_id)
 
     def file(self, trial_id: str, result: Result, name: str) -> bytes | None:

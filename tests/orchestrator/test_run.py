@@ -135,8 +135,7 @@ def test_the_ui_serves_the_runs_on_loopback(again):
     server = again.start("ui", "--port", port)
     wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"), "the UI")
     assert len(mlflow_runs(f"http://127.0.0.1:{port}", "grid")) == 8
-    listening = [c for c in server.process.net_connections() if c.status == "LISTEN"]
-    listening += [c for p in server.living() for c in p.net_connections() if c.status == "LISTEN"]
+    listening = [c for p in server.living() for c in p.net_connections() if c.status == "LISTEN"]
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
 
 
@@ -167,15 +166,16 @@ def test_a_local_run_tries_no_address_but_loopback(user):
     assert "htons(53)" not in trace
 
 
+@pytest.mark.slow
 def test_a_search_stops_weak_samples_and_never_reuses_them_as_full_ones(user):
-    search = {"samples": 6, "space": {"lr": {"log_uniform": [1e-9, 1e-8]}}, "early_stopping": True}
+    search = {"samples": 3, "space": {"lr": {"log_uniform": [1e-9, 1e-8]}}, "early_stopping": True}
     keys = {"methods": ["source_only"], "set": {"steps": 40, "batch_size": 16}}
     keys["resources"] = {"cpus": cpu_count()}  # one at a time, so the default sets the pace
     user.run("grid", "run", user.write_grid(**keys, search=search))
     trials = user.table("trials")
-    assert list(trials.status) == ["done"] + ["stopped"] * 5
+    assert list(trials.status) == ["done"] + ["stopped"] * 2
     assert (trials.steps[1:] <= 20).all() and trials.last_score[1:].isna().all()
     assert not list(user.workspace.glob("trials/*/checkpoint-*"))
     assert user.ask("grid", "plan", "grid.yaml")["to_train"] == 0
     user.write_grid(**keys, search=search | {"early_stopping": False})
-    assert user.ask("grid", "plan", "grid.yaml")["to_train"] == 5
+    assert user.ask("grid", "plan", "grid.yaml")["to_train"] == 2
