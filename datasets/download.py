@@ -50,7 +50,7 @@ def _require_length(response: requests.Response, **_: object) -> None:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, requests.HTTPError):
+    if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"the server answered {error.response.status_code}"
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
         return "the transfer was cut short"

@@ -106,13 +106,15 @@ def files_under(folder: Path, suffixes: Sequence[str]) -> Iterator[Path]:
 def _walk(root: Path) -> Iterator[str]:
     """The root and everything in it, level by level. Links are followed, but not in circles."""
     yield str(root)
-    queue = deque([(str(root), (root.resolve(),))] if root.is_dir() else [])
+    queue: deque[tuple[str, set[Path]]] = deque()
+    if root.is_dir():
+        queue.append((str(root), {root.resolve()}))
     while queue:
         folder, ancestors = queue.popleft()
         for entry in _entries(folder):
             yield entry.path
             if entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:
-                queue.append((entry.path, (*ancestors, real)))
+                queue.append((entry.path, ancestors | {real}))
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

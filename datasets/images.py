@@ -73,7 +73,8 @@ def resize_pixels(pixels: np.ndarray, size: int) -> np.ndarray:
     if pixels.shape[:2] == (size, size):
         return pixels
     planes = (Image.fromarray(pixels[..., channel]) for channel in range(pixels.shape[2]))
-    return np.dstack([plane.resize((size, size), Image.Resampling.BILINEAR) for plane in planes])
+    resized = (plane.resize((size, size), Image.Resampling.BILINEAR) for plane in planes)
+    return np.dstack(list(map(np.asarray, resized)))
 
 
 def _rgb(image: Image.Image) -> Image.Image:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dabench.datasets.prepare import prepare_command
 from dabench.datasets.store import Manifest, read_manifest
-from dabench.datasets.suite import Domain, Split, Suite
+from dabench.datasets.suite import Domain, Suite
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class DomainState:
     suite: str
     domain: str
     state: str  # `missing`, or the prepared data's origin
-    published_counts: dict[Split, int]
+    published_counts: dict[str, int]
     licence: str
     citation: str
     homepage: str
@@ -27,7 +27,7 @@ def describe(suite: Suite, domain: Domain, data_dir: Path) -> DomainState:
         suite.name,
         domain.name,
         manifest.origin if manifest else "missing",
-        dict(domain.counts),
+        {str(split): count for split, count in domain.counts.items()},
         domain.licence,
         domain.citation,
         domain.homepage,

@@ -36,7 +36,7 @@ def _merge_spellings(domains: list[set[str]], warn: Callable[[str], None]) -> di
     for typed in domains:
         for label in sorted(typed):
             spellings[_key(label)].append(label)
-    meant = {}
+    meant: dict[str, str] = {}
     for alike in spellings.values():
         if any(len({_tidy(label) for label in typed.intersection(alike)}) > 1 for typed in domains):
             warn(f"These count as different classes: {', '.join(sorted(set(alike)))}.")

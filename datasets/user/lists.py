@@ -94,7 +94,7 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
 def _parse(text: str) -> tuple[str, str | None] | None:
     """The last field is the label, so a path may hold spaces."""
     matches = (pattern.fullmatch(text) for pattern in (LABELLED, NAMED))
-    for path, label in [(text, None), *(match.groups() for match in matches if match)]:
+    for path, label in [(text, None), *((match[1], match[2]) for match in matches if match)]:
         if names_an_image(path := path.strip("\"'")):
             return path, label and plain_number(label)
     return None
