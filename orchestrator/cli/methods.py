@@ -4,10 +4,15 @@ from typing import Annotated
 
 import typer
 
-from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from dabench.orchestrator.cli.output import print_json, print_table
+from dabench.orchestrator.cli.options import (
+    DEFAULT_DATA_DIR,
+    DataDirOption,
+    JsonOption,
+    PluginOption,
+)
+from dabench.orchestrator.cli.output import err, print_json, print_table
 
-app = typer.Typer(help="List methods and their settings.", no_args_is_help=True)
+app = typer.Typer(help="List methods and their settings, and check your own.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -15,16 +20,24 @@ def list_(
     method: Annotated[
         str | None, typer.Argument(metavar="[METHOD]", help="List this method's keys.")
     ] = None,
+    plugins: PluginOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the methods, or one method's keys. A task's recipe overrides their defaults."""
     from dabench.methods import find_method, list_methods
     from dabench.orchestrator.grid.keys import keys_of
+    from dabench.orchestrator.grid.plugins import find_plugins
 
+    own = find_plugins(plugins or ())
     if method:
         rows = [
-            {"key": name, "default": key.default, "meaning": key.meaning}
-            for name, key in keys_of(find_method(method)).items()
+            {
+                "key": name,
+                "default": key.default,
+                "search": str(key.search or ""),
+                "meaning": key.meaning,
+            }
+            for name, key in keys_of(find_method(method, own)).items()
         ]
     else:
         rows = [
@@ -32,14 +45,41 @@ def list_(
                 "name": name,
                 "setting": keys_of(kind)["setting"].default,
                 "version": kind.version,
-                "description": kind.__doc__,
+                "description": (kind.__doc__ or "").strip().partition("\n")[0],
             }
-            for name, kind in list_methods().items()
+            for name, kind in list_methods(own).items()
         ]
     if as_json:
         print_json(rows)
     else:
         print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+@app.command()
+def check(
+    method: Annotated[str, typer.Argument(metavar="NAME")],
+    plugins: PluginOption = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Check these settings. Repeatable."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a method a few steps on made-up images, and test what its scores rest on."""
+    from dabench.orchestrator.grid.definition import read_flags
+    from dabench.orchestrator.grid.plugins import find_plugins
+    from dabench.orchestrator.invariants import check_method
+
+    findings = check_method(method, find_plugins(plugins or ()), read_flags(assignments))
+    if as_json:
+        print_json(findings)
+    else:
+        rows = [(finding.setting, finding.invariant, finding.status) for finding in findings]
+        print_table(("setting", "invariant", "status"), rows)
+    if broken := [finding for finding in findings if finding.status == "broken"]:
+        for finding in broken:
+            err.print(f"Broken in {finding.setting}: {finding.invariant}. {finding.cause}")
+        raise typer.Exit(1)
 
 
 def weights(

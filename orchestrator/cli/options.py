@@ -43,6 +43,10 @@ SelectionOption = Annotated[
         help="Such as source_val, last, info_max or oracle; by default the grid's.",
     ),
 ]
+PluginOption = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE", help="A file of your own methods. Repeatable."),
+]
 NameArgument = Annotated[
     str | None, typer.Argument(metavar="[NAME]", help="A grid; by default the one run last.")
 ]

@@ -1,13 +1,25 @@
 """`dabench trial …`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dabench.orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
-from dabench.orchestrator.cli.output import print_json, print_table
+from dabench.errors import InputError
+from dabench.orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    PluginOption,
+    SelectionOption,
+    TrackingOption,
+    WorkspaceOption,
+)
+from dabench.orchestrator.cli.output import err, print_json, print_table
 
-app = typer.Typer(help="Look into one trial.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from dabench.orchestrator.model.trained import Trained
+
+app = typer.Typer(help="Look into one trial, and use its model.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A trial's id, or its start.")]
 
@@ -31,7 +43,12 @@ def show(
     print(f"{result.status} at step {result.steps} of {spec.loop.steps}\n")
     print_table(("setting", "value"), [*spec.hparams.items(), *result.provenance.items()])
     curves = [
-        {"source_val": e.source_val, **{f"target {m}": v for m, v in e.target.items()}, **e.losses}
+        {
+            "source_val": e.source_val,
+            **{f"target {m}": v for m, v in e.target.items()},
+            **e.label_free,
+            **e.losses,
+        }
         for e in result.history
     ]
     if names := list(dict.fromkeys(name for point in curves for name in point)):
@@ -43,3 +60,88 @@ def show(
         print_table(["step", *names], rows)
     if result.error:
         print(f"\n{result.traceback}{result.error}")
+
+
+@app.command()
+def predict(
+    prefix: IdArgument,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Files or folders.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".csv or .parquet; else it prints CSV."
+        ),
+    ] = None,
+    selection: SelectionOption = None,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Leave out images that cannot be read.")
+    ] = False,
+    plugins: PluginOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Label images with a trial's model: path, label and confidence."""
+    if output:
+        _check_output(output, ".csv", ".parquet")
+    from dabench.orchestrator.leaderboard.formats import to_csv
+    from dabench.orchestrator.model.predict import find_images, label_images
+
+    files, trained = find_images(images), _load(workspace, prefix, selection, plugins)
+    table, skipped = label_images(trained.classifier, files, skip_unreadable)
+    for cause in skipped:
+        err.print(f"Skipped {cause}")
+    if output is None:
+        print(to_csv(table).decode(), end="")
+    else:
+        parquet = output.suffix.lower() == ".parquet"
+        _write(output, table.to_parquet(index=False) if parquet else to_csv(table))
+
+
+@app.command()
+def export(
+    prefix: IdArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .pt2 file for torch.export.load."),
+    ] = None,
+    mlflow: Annotated[bool, typer.Option("--mlflow", help="Log it as an MLflow model.")] = False,
+    selection: SelectionOption = None,
+    plugins: PluginOption = None,
+    tracking_uri: TrackingOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Save a trial's model with its preprocessing and classes, to use without dabench."""
+    if output:
+        _check_output(output, ".pt2")
+    elif not mlflow:
+        raise InputError("Say where the model goes: -o model.pt2, or --mlflow.")
+    from dabench.orchestrator.model.export import log_to_mlflow, to_pt2
+    from dabench.orchestrator.workspace.workspace import Workspace
+
+    trained = _load(workspace, prefix, selection, plugins)
+    if output:
+        _write(output, to_pt2(trained))
+    if mlflow:
+        print(log_to_mlflow(trained, Workspace(workspace), tracking_uri))
+
+
+def _load(workspace: str, prefix: str, rule: str | None, plugins: list[str] | None) -> "Trained":
+    from dabench.orchestrator.model.trained import load_trained
+    from dabench.orchestrator.workspace.workspace import Workspace
+
+    trained = load_trained(Workspace(workspace), prefix, rule, plugins or ())
+    err.print(f"Using {trained}.")
+    for warning in trained.warnings:
+        err.print(f"Warning: {warning}")
+    return trained
+
+
+def _check_output(output: Path, *suffixes: str) -> None:
+    if output.suffix.lower() not in suffixes:
+        raise InputError(f"{output} must end in {' or '.join(suffixes)}.")
+
+
+def _write(output: Path, content: bytes) -> None:
+    from dabench.orchestrator.workspace.storage import Folder
+
+    Folder(output.parent).write(output.name, content)  # whole or not at all
+    err.print(f"Wrote {output}.")

@@ -81,8 +81,6 @@ def load_grid(
     """The grid in a file or of a built-in name, overridden as by the command's flags."""
     grid = Grid() if source is None else _read(_locate(str(source)))
     named = [_dataset(_parsed(item, "-d")) for item in datasets or ()]
-    if not isinstance(assignments, Mapping):
-        assignments = by_key(map(_assignment, assignments or ()), "--set")
     grid = replace(
         grid,
         name=grid.name if name is None else name,
@@ -90,7 +88,7 @@ def load_grid(
         datasets=tuple(dataset for dataset, _ in named) or grid.datasets,
         dataset_keys=(*grid.dataset_keys, *(item for item in named if item[1])),
         seeds=grid.seeds if seeds is None else _seeds(seeds),
-        flags=mapping(assignments, "--set"),
+        flags=read_flags(assignments),
         selection=grid.selection if selection is None else find_rule(selection),
         plugins=(*grid.plugins, *map(Path, plugins or ())),
     )
@@ -102,6 +100,12 @@ def load_grid(
         grid = replace(grid, keep=(*grid.keep, grid.selection))
     _check(grid)
     return grid
+
+
+def read_flags(assignments: Sequence[str] | Mapping[str, Any] | None) -> dict[str, Any]:
+    if isinstance(assignments, Mapping):
+        return by_key(assignments.items(), "set")
+    return by_key(map(_assignment, assignments or ()), "--set")
 
 
 def _check(grid: Grid) -> None:

@@ -15,6 +15,7 @@ from dabench.orchestrator.selection import (
     with_left_out,
 )
 from dabench.orchestrator.trial.history import Evaluation
+from dabench.orchestrator.trial.spec import TrialSpec
 from dabench.orchestrator.workspace.records import Entry, GridRecord, Result, least_official
 
 AVERAGE = "average"
@@ -78,10 +79,10 @@ def picks(entry: Entry, result: Result) -> dict[str, Evaluation]:
     return {rule: choice for rule, choice in choices.items() if choice}
 
 
-def applied(rule: str, entry: Entry) -> str:
+def applied(rule: str, trial: Entry | TrialSpec) -> str:
     """A supervised row validates on target labels, so it needs no substitute for them."""
     substitute = RULES[rule].label_free or rule == LEAVE_ONE_OUT
-    return "source_val" if substitute and entry.hparams["setting"] == "supervised" else rule
+    return "source_val" if substitute and trial.hparams["setting"] == "supervised" else rule
 
 
 def score_grid(

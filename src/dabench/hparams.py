@@ -16,6 +16,9 @@ class Uniform:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
     def draw(self, random: Random, default: Any) -> float:
         return min(max(_rounded(random.uniform(self.low, self.high)), self.low), self.high)
 
@@ -24,6 +27,9 @@ class Uniform:
 class LogUniform:
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}, log scale"
 
     def draw(self, random: Random, default: Any) -> float:
         value = _rounded(self.low * (self.high / self.low) ** random.random())
@@ -36,6 +42,9 @@ class Around:
 
     factor: float
 
+    def __str__(self) -> str:
+        return f"within a factor of {self.factor:g}"
+
     def draw(self, random: Random, default: float) -> float:
         return _rounded(default * self.factor ** random.uniform(-1, 1))
 
@@ -43,6 +52,9 @@ class Around:
 @dataclass(frozen=True)
 class OneOf:
     values: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.values))
 
     def draw(self, random: Random, default: Any) -> Any:
         return self.values[int(random.random() * len(self.values))]

@@ -1,0 +1,102 @@
+"""dabench from Python. Each function does what the command of the same name does."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dabench.orchestrator import run as runner
+from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
+from dabench.orchestrator.grid.definition import Item, load_grid
+from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.model.classifier import Classifier
+from dabench.orchestrator.model.predict import find_images, label_images
+from dabench.orchestrator.model.trained import load_trained
+from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.orchestrator.workspace.workspace import Workspace
+
+Place = str | Path
+
+
+def run(
+    grid: Place | None = None,
+    *,
+    methods: Item | Sequence[Item] = (),
+    datasets: Item | Sequence[Item] = (),
+    seeds: int | Sequence[int] | None = None,
+    samples: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    selection: str | None = None,
+    plugins: Place | Sequence[Place] = (),
+    name: str | None = None,
+    workspace: Place | None = None,
+    data_dir: Place | None = None,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    retry_failed: bool = False,
+) -> pd.DataFrame:
+    """Train a grid's missing trials, and return its leaderboard. Arguments override the file."""
+    loaded = load_grid(
+        grid, _many(methods), _many(datasets), seeds, set, name, samples, selection, _many(plugins)
+    )
+    options = runner.RunOptions(
+        address=address or os.environ.get("RAY_ADDRESS"),
+        tracking_uri=tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"),
+        retry_failed=retry_failed,
+    )
+    data = DataFolder(data_dir or os.environ.get("DABENCH_DATA") or DEFAULT_DATA_DIR)
+    tables = runner.run(loaded, _workspace(workspace), data, options)
+    if failures := [r for r in tables.results.values() if r.status != "done" and not r.pruned]:
+        warnings.warn(
+            f"{len(failures)} of {len(tables.results)} trials did not finish; dabench.trials() "
+            f"lists them. The first: {failures[0].error or failures[0].status}",
+            stacklevel=2,
+        )
+    return tables.under()
+
+
+def leaderboard(
+    name: str | None = None, *, selection: str | None = None, workspace: Place | None = None
+) -> pd.DataFrame:
+    """A grid's leaderboard under any rule. By default, the grid run last and its own rule."""
+    return Tables.load(_workspace(workspace), name).under(selection)
+
+
+def trials(name: str | None = None, *, workspace: Place | None = None) -> pd.DataFrame:
+    """A row for each of a grid's trials."""
+    return Tables.load(_workspace(workspace), name).trials
+
+
+def load_model(
+    trial_id: str,
+    *,
+    selection: str | None = None,
+    plugins: Place | Sequence[Place] = (),
+    workspace: Place | None = None,
+) -> Classifier:
+    """A trial's model: a torch module from uint8 images to probabilities of its `classes`."""
+    trained = load_trained(_workspace(workspace), trial_id, selection, _many(plugins))
+    for warning in trained.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return trained.classifier
+
+
+def predict(
+    model: Classifier, images: Place | Sequence[Place], *, skip_unreadable: bool = False
+) -> pd.DataFrame:
+    """`path`, `label` and `confidence` for each of these files, and each image in these folders."""
+    table, skipped = label_images(model, find_images(_many(images)), skip_unreadable)
+    for cause in skipped:
+        warnings.warn(f"Skipped {cause}", stacklevel=2)
+    return table
+
+
+def _workspace(place: Place | None) -> Workspace:
+    return Workspace(place or os.environ.get("DABENCH_WORKSPACE") or DEFAULT_WORKSPACE)
+
+
+def _many(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path | Mapping) else list(given)

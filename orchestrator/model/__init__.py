@@ -1,0 +1,1 @@
+"""A finished trial as a model: to label new images, or to use without dabench."""

@@ -1,0 +1,89 @@
+"""Writes a model in a form that loads without dabench."""
+
+import io
+import json
+import tempfile
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from dabench.errors import InputError
+from dabench.orchestrator.model.trained import Trained
+from dabench.orchestrator.tracking.client import check_uri, describe, open_client
+from dabench.orchestrator.workspace.workspace import Workspace
+
+MLFLOW_WRAPPER = Path(__file__).with_name("mlflow_wrapper.py")
+
+
+def to_pt2(trained: Trained) -> bytes:
+    """A `torch.export` program for any batch and image size, with its classes and origin."""
+    classifier = deepcopy(trained.classifier)
+    _fix_switches(classifier)
+    height, width, _ = classifier.inputs.stored_shape
+    # Sizes that equal no other in the network, or tracing would take them to be tied.
+    example = torch.zeros(5, classifier.channels, 2 * height + 1, 2 * width + 3, dtype=torch.uint8)
+    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    try:
+        program = torch.export.export(classifier, (example,), dynamic_shapes=(free,), strict=False)
+    except Exception as error:  # a user's `predict` can fail to trace in many ways
+        raise InputError(
+            f"torch.export cannot trace the `predict` of {trained.spec.method}: {describe(error)}."
+        ) from error
+    files = {"classes.json": classifier.classes, "trial.json": _origin(trained)}
+    buffer = io.BytesIO()
+    torch.export.save(program, buffer, extra_files={n: json.dumps(files[n]) for n in files})
+    return buffer.getvalue()
+
+
+def log_to_mlflow(trained: Trained, workspace: Workspace, uri: str | None) -> str:
+    """Logs the model in the experiment of the trial's grid, and returns its `models:/` URI."""
+    check_uri(uri)
+    program = to_pt2(trained)
+    try:
+        return _log(trained, program, workspace, uri)
+    except Exception as error:  # MLflow passes on those of its many back ends
+        raise InputError(f"MLflow did not take the model: {describe(error)}.") from error
+
+
+def _log(trained: Trained, program: bytes, workspace: Workspace, uri: str | None) -> str:
+    client, spec = open_client(workspace, uri), trained.spec
+    from mlflow.pyfunc import save_model
+
+    experiment = client.get_experiment_by_name(trained.grids[0]) if trained.grids else None
+    if experiment is None:
+        raise LookupError("it has no experiment for this trial's grid. Run `dabench sync` first")
+    runs = client.search_runs([experiment.experiment_id], f"tags.trial_id = '{spec.id}'")
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "model.pt2")).write_bytes(program)
+        save_model(
+            folder := f"{scratch}/model",
+            python_model=str(MLFLOW_WRAPPER),
+            artifacts={"program": str(file)},
+            pip_requirements=[f"torch=={torch.__version__.partition('+')[0]}", "pandas"],
+            metadata=_origin(trained),
+        )
+        model = client.create_logged_model(
+            experiment.experiment_id,
+            name=f"{spec.method}-{spec.id}",
+            source_run_id=runs[0].info.run_id if runs else None,
+            tags={"trial_id": spec.id, "selection": trained.selection, "step": str(trained.step)},
+        )
+        client.log_model_artifacts(model.model_id, folder)
+    client.finalize_logged_model(model.model_id, "READY")
+    return model.model_uri
+
+
+def _origin(trained: Trained) -> dict[str, object]:
+    chosen = {"trial_id": trained.spec.id, "selection": trained.selection, "step": trained.step}
+    return chosen | {"spec": trained.spec.to_dict()}
+
+
+def _fix_switches(network: nn.Module) -> None:
+    """A program cannot branch on a tensor, such as ADDA's flag for its second stage."""
+    for module in network.modules():
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            if buffer.dtype == torch.bool and buffer.dim() == 0:
+                delattr(module, name)
+                setattr(module, name, bool(buffer))

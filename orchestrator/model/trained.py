@@ -1,0 +1,132 @@
+"""Loads the step of a trial that a selection rule chooses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load
+
+from dabench.errors import InputError
+from dabench.methods import Method, Problem
+from dabench.methods.registry import list_methods, settings_class
+from dabench.orchestrator.grid.plugins import find_plugins
+from dabench.orchestrator.leaderboard.scores import NO_SCORE, applied
+from dabench.orchestrator.model.classifier import Classifier
+from dabench.orchestrator.selection import (
+    LEAVE_ONE_OUT,
+    RULES,
+    best_evaluation,
+    find_rule,
+    with_left_out,
+)
+from dabench.orchestrator.trial.inputs import Inputs
+from dabench.orchestrator.trial.spec import TrialSpec, pick
+from dabench.orchestrator.workspace.records import GridRecord, Result
+from dabench.orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Trained:
+    classifier: Classifier
+    spec: TrialSpec
+    selection: str
+    step: int
+    grids: list[str]  # those that hold the trial
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        spec = self.spec
+        return f"{spec.method} on {spec.task} at step {self.step}, chosen by {self.selection}"
+
+
+def load_trained(
+    workspace: Workspace,
+    prefix: str,
+    selection: str | None = None,
+    plugins: Iterable[str | Path] = (),
+) -> Trained:
+    """Without `selection`, by the rule of the grid that the trial belongs to."""
+    trial_id = workspace.find_trial(prefix)
+    result = workspace.result(trial_id)
+    if result.status != "done":
+        raise InputError(f"Trial {trial_id} has no model: its status is {result.status}.")
+    spec = workspace.spec(trial_id)
+    grids = [workspace.grid(name) for name in workspace.folder.names("grids")]
+    grids = [grid for grid in grids if trial_id in grid.trials]
+    rule = find_rule(selection) if selection else _rule_of(grids)
+    kind, warnings = _method_of(spec, plugins)
+    step = _chosen_step(workspace, spec, result, grids, rule, kind.source_validates)
+
+    weights = workspace.file(trial_id, result, f"weights-{step}")
+    if weights is None:
+        kept = sorted(int(name.split("-")[1]) for name in result.files if "weights-" in name)
+        raise InputError(
+            f"{rule} chooses step {step} of trial {trial_id}, which kept only the weights of step "
+            f"{', '.join(map(str, kept))}. Use --selection source_val or last; or add "
+            f"`keep: [{rule}]` to the grid, delete {workspace}/trials/{trial_id} and run it again."
+        )
+    classifier = _rebuild(kind, spec, result, weights)
+    return Trained(classifier, spec, rule, step, [grid.name for grid in grids], warnings)
+
+
+def _rule_of(grids: Sequence[GridRecord]) -> str:
+    rules = sorted({grid.selection for grid in grids})
+    if len(rules) > 1:
+        raise InputError(
+            f"This trial's grids select by {' and '.join(rules)}. Say which with --selection."
+        )
+    return rules[0] if rules else "source_val"
+
+
+def _method_of(spec: TrialSpec, paths: Iterable[str | Path]) -> tuple[type[Method], list[str]]:
+    plugins = find_plugins(paths)
+    kind = list_methods(plugins).get(spec.method)
+    if kind is None:
+        raise InputError(f"{spec.method} is not a built-in method. Give its file with --plugin.")
+    sha256 = next((plugin.sha256 for plugin in plugins if spec.method in plugin.methods()), "")
+    if (kind.version, sha256) == (spec.method_version, spec.plugin_sha256):
+        return kind, []
+    return kind, [f"{spec.method} has changed since this trial, so its predictions may differ."]
+
+
+def _chosen_step(
+    workspace: Workspace,
+    spec: TrialSpec,
+    result: Result,
+    grids: Sequence[GridRecord],
+    rule: str,
+    validates: bool,
+) -> int:
+    entries = [entry for grid in grids for entry in grid.entries]
+    rule, history = applied(rule, spec), result.history
+    if rule == LEAVE_ONE_OUT:
+        others = workspace.results(e.trial_id for e in entries if e.stands_in_for == spec.id)
+        if others and all(other.status == "done" for other in others.values()):
+            history = with_left_out(history, [other.history for other in others.values()])
+    choice = best_evaluation(rule, history, validates)
+    if choice is None:
+        raise InputError(f"{rule} chooses no step of {spec.id}: {NO_SCORE[RULES[rule].reads]}.")
+    return choice.step
+
+
+def _rebuild(kind: type[Method], spec: TrialSpec, result: Result, weights: bytes) -> Classifier:
+    inputs, loop = Inputs(**result.inputs), spec.loop
+    problem = Problem(
+        classes=len(result.classes),
+        channels=inputs.channels,
+        image_size=loop.image_size,
+        steps=loop.steps,
+        sources=inputs.sources,
+        pose=inputs.pose,
+    )
+    with torch.random.fork_rng(devices=[]):  # a notebook's random stream is its own
+        method = kind(pick(settings_class(kind), spec.hparams), problem)
+    try:
+        method.load_state_dict(load(weights))
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights of {spec.id} do not fit {spec.method} as it is now. "
+            "Use the version that trained them."
+        ) from error
+    return Classifier(method, inputs, list(result.classes))
