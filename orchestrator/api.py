@@ -49,7 +49,8 @@ def run(
     )
     data = DataFolder(data_dir or os.environ.get("DABENCH_DATA") or DEFAULT_DATA_DIR)
     tables = runner.run(loaded, _workspace(workspace), data, options)
-    if failures := [r for r in tables.results.values() if r.status != "done" and not r.pruned]:
+    unfinished = (result for result in tables.results.values() if result.status != "done")
+    if failures := [r for r in unfinished if not (r.pruned and tables.grid.early_stopping)]:
         warnings.warn(
             f"{len(failures)} of {len(tables.results)} trials did not finish; dabench.trials() "
             f"lists them. The first: {failures[0].error or failures[0].status}",
@@ -59,10 +60,10 @@ def run(
 
 
 def leaderboard(
-    name: str | None = None, *, selection: str | None = None, workspace: Place | None = None
+    *names: str, selection: str | None = None, details: bool = False, workspace: Place | None = None
 ) -> pd.DataFrame:
-    """A grid's leaderboard under any rule. By default, the grid run last and its own rule."""
-    return Tables.load(_workspace(workspace), name).under(selection)
+    """Grids' leaderboard under any rule. By default, the grid run last and its own rule."""
+    return Tables.load(_workspace(workspace), *names).under(selection, details)
 
 
 def trials(name: str | None = None, *, workspace: Place | None = None) -> pd.DataFrame:

@@ -44,6 +44,8 @@ def check_method(
     """Each invariant in each of the method's settings, on made-up images."""
     method = find_method(name, plugins)
     fixed = {"weights": "none", "eval_every": 1} | checked_keys(method, keys or {})
+    if "target_labels" in keys_of(method):
+        fixed.setdefault("target_labels", TRAIN_IMAGES // 4)
     with tempfile.TemporaryDirectory(prefix="dabench-check-") as folder:
         return [
             finding

@@ -28,10 +28,9 @@ def _baselines(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _search(grid: Grid, cells: Sequence[Cell]) -> Iterator[str]:
-    asked = {name for cell in cells for name in cell.space}
-    used = {name for cell in cells for name in cell.space if name in cell.searched}
-    for name in sorted(asked - used):
-        yield f"{name} is not searched, because the grid also gives it a value."
+    asked = {key.rpartition(".")[2] for key in grid.search.space}
+    for name in sorted(asked & {key.rpartition(".")[2] for key in grid.flags}):
+        yield f"--set fixes {name}, which the grid would search."
     if methods := _methods(cell for cell in cells if not cell.searched):
         yield f"There is nothing to search for {methods}: each has one sample."
     blind = _methods(c for c in cells if c.searched and not c.row.method.source_validates)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dabench.datasets.prepare import prepare_command
 from dabench.datasets.registry import parse_task
-from dabench.datasets.store import Manifest, read_manifest
+from dabench.datasets.store import Manifest, class_warnings, read_manifest
 from dabench.datasets.suite import Task
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
@@ -38,6 +38,7 @@ class Plan:
     cells: list[Cell]
     trials: list[PlannedTrial]  # of the cells whose data and weights are at hand
     missing: dict[str, str]  # what is not, and the command that gets it
+    warnings: list[str]
 
     @cached_property
     def record(self) -> GridRecord:
@@ -57,10 +58,6 @@ class Plan:
         for trial in sorted(filter(wanted, self.trials), key=lambda trial: trial.entry.sample):
             left.setdefault(trial.spec.id, trial)
         return sorted(left.values(), key=lambda trial: -trial.entry.work)
-
-    @property
-    def warnings(self) -> list[str]:
-        return advise(self.grid, self.cells)
 
 
 def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
@@ -97,7 +94,8 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
             trials += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
     if fetch:
         _check_splits([trial.spec for trial in trials], data)
-    return Plan(grid, plugins, cells, trials, missing)
+    absent = [line for found in manifests.values() if found for line in class_warnings([found])]
+    return Plan(grid, plugins, cells, trials, missing, [*advise(grid, cells), *absent])
 
 
 def count_trials(grid: Grid, cell: Cell) -> int:
@@ -131,7 +129,8 @@ def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
 
 def _check_splits(specs: Sequence[TrialSpec], data: DataFolder) -> None:
     """Refuses data that is too small for its protocol."""
-    for spec in {(s.task, s.hparams["protocol"], s.hparams["setting"]): s for s in specs}.values():
+    deciding = "protocol", "setting", "target_labels"
+    for spec in {(s.task, *map(s.hparams.get, deciding)): s for s in specs}.values():
         split(spec, data.local)
 
 

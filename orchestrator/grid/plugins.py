@@ -1,41 +1,21 @@
-"""Finds users' own methods: the files that a grid names, and those that packages declare."""
+"""Finds users' own methods: those that packages declare, and the files that a grid names."""
 
 from collections.abc import Iterable
-from functools import cache
-from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 
 from dabench.errors import InputError
-from dabench.methods.registry import Plugin
-
-ENTRY_POINTS = "dabench.methods"
+from dabench.methods.registry import Plugin, installed_plugins
 
 
 def find_plugins(paths: Iterable[str | Path] = ()) -> tuple[Plugin, ...]:
     """Each file once, however many ways it was named."""
-    plugins = (_read(Path(path).expanduser()) for path in (*_installed(), *paths))
-    return tuple({plugin.sha256: plugin for plugin in plugins}.values())
+    plugins: dict[str, Plugin] = {}
+    for plugin in (*installed_plugins(), *(_read(Path(path).expanduser()) for path in paths)):
+        plugins.setdefault(plugin.sha256, plugin)
+    return tuple(plugins.values())
 
 
 def _read(path: Path) -> Plugin:
     if not path.is_file():
         raise InputError(f"There is no plugin file {path}.")
     return Plugin(path.name, path.read_bytes())
-
-
-@cache
-def _installed() -> list[str]:
-    files = []
-    for point in entry_points(group=ENTRY_POINTS):
-        try:
-            found = find_spec(point.module)
-        except ImportError:
-            found = None
-        if not (found and found.origin):
-            raise InputError(
-                f"The {ENTRY_POINTS} entry point '{point.name}' names the module {point.module}, "
-                "which is not installed. Reinstall or remove its package."
-            )
-        files.append(found.origin)
-    return files

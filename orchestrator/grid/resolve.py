@@ -1,7 +1,8 @@
 """A grid's cells: every hyperparameter of each row on each task.
 
-Precedence: declared defaults < the task's recipe < the method's defaults for the task < a search's
-draws < the grid's `set` < a suite's keys < a task's keys < the variant's own keys < flags.
+Precedence: declared defaults < the task's recipe < the method's defaults for the task < its own search
+space < the grid's `set` < a suite's keys < a task's keys < the grid's search space < the variant's
+own keys < flags.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from dabench.datasets.suite import Suite, Task
 from dabench.errors import InputError
 from dabench.hparams import Space
 from dabench.methods import Method
+from dabench.methods.compatibility import refusal
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.registry import settings_class
 from dabench.names import choose
@@ -53,7 +55,7 @@ class Cell:
     suite: Suite
     task: Task
     fixed: Mapping[str, Any]  # by the user
-    space: Mapping[str, Space]  # the grid's own
+    space: Mapping[str, Space]  # the grid's own, for which a `fixed` value is only sample 0
     draws: int
 
     @cached_property
@@ -81,13 +83,11 @@ class Cell:
     @cached_property
     def searched(self) -> dict[str, Space]:
         declared = {
-            name: key.search for name, key in keys_of(self.row.method).items() if key.search
+            name: key.search
+            for name, key in keys_of(self.row.method).items()
+            if key.search and name not in self.fixed and name not in NEVER_SEARCHED
         }
-        return {
-            name: space
-            for name, space in {**declared, **self.space}.items()
-            if name not in self.fixed and name not in NEVER_SEARCHED
-        }
+        return declared | dict(self.space)
 
     @cached_property
     def samples(self) -> dict[int, Hparams]:
@@ -105,12 +105,10 @@ class Cell:
         return samples
 
     def _accepted(self, hparams: Hparams) -> Hparams:
-        method, backbone = self.row.method, find_backbone(hparams["backbone"])
-        objection = method.objection(pick(settings_class(method), hparams))
-        if hparams["image_size"] < backbone.smallest_image:
-            objection = f"{backbone.name} needs an image_size of at least {backbone.smallest_image}"
-        if objection:
-            raise InputError(f"{method.name} cannot run on {self.task}: {objection}.")
+        method = self.row.method
+        settings = pick(settings_class(method), hparams)
+        if reason := refusal(method, settings, len(self.task.sources), hparams["image_size"]):
+            raise InputError(f"{method.name} cannot run on {self.task}: {reason}.")
         return hparams
 
 
@@ -131,13 +129,14 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
         own = checked_keys(method, variant.keys)
         over = own | flags[method]
         row = Row(method, ", ".join(f"{name}={over[name]}" for name in sorted(own)))
+        space = {name: found for name, found in spaces[method].items() if name not in over}
         limits = {_scope(text, data_dir) for text in variant.datasets}
         for task, suite in suites.items():
             if not limits or task in limits or task.suite in limits:
                 fixed = dict(shared[method])
                 for scope, keys in scoped:
                     fixed |= keys[method] if scope in (task, task.suite) else {}
-                cell = Cell(row, suite, task, fixed | over, spaces[method], grid.search.samples)
+                cell = Cell(row, suite, task, fixed | over, space, grid.search.samples)
                 cells[task].setdefault(row, cell)
     if not any(cells.values()):
         raise InputError("No method runs: each one's own `datasets` leave out the grid's tasks.")

@@ -33,9 +33,11 @@ def choose_probes(spec: TrialSpec, parts: Parts) -> Probes:
     adapted, _ = split_target(store, spec.protocol, seed)
     unlabelled = sample(adapted, MOST_PROBED, seed)
     if spec.protocol.scored == "adapted" and spec.protocol.adapted < 1:
-        rest = Part(store, np.setdiff1d(np.flatnonzero(store.splits == "train"), scored.rows))
+        rest = Part(store, np.setdiff1d(np.flatnonzero(store.splits == "train"), adapted.rows))
         return Probes(unlabelled, rest.rows, sample(rest, MOST_PROBED, seed))
     pool = adapted if store.manifest.labelled else scored
+    if parts.few:  # the method trains on those labels
+        pool = Part(store, np.setdiff1d(pool.rows, parts.few.rows))
     few = sample(pool, min(int(HELD_OUT_SHARE * len(pool)), MOST_PROBED), seed)
     return Probes(unlabelled, few, few)
 
