@@ -17,15 +17,19 @@ from support.own_images import write_folders
 from support.trials import plan_trial
 
 METHODS = sorted(list_methods())
-SMALLEST = {"backbone": "resnet8", "image_size": 16, "steps": 3, "eval_every": 3, "batch_size": 2}
+SMALLEST = {"image_size": 16, "steps": 3, "eval_every": 3, "batch_size": 2}
+
+
+def plan(data_dir, method, task):
+    """Some methods need a residual network, and others a plain one."""
+    try:
+        return plan_trial(data_dir, method, task, backbone="resnet8", **SMALLEST)
+    except InputError:
+        return plan_trial(data_dir, method, task, backbone="lenet", **SMALLEST)
 
 
 def run(data_dir, method, task):
-    return train(plan_trial(data_dir, method, task, **SMALLEST), data_dir)
-
-
-def setting_of(data_dir, method, task):
-    return plan_trial(data_dir, method, task, **SMALLEST).hparams["setting"]
+    return train(plan(data_dir, method, task), data_dir)
 
 
 @pytest.fixture(scope="module", params=sorted(built_in_suites()))
@@ -61,7 +65,7 @@ def own(tmp_path_factory):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_target_without_labels_gets_predictions_and_no_score(method, own):
-    if setting_of(own, method, "mine/lab:studio") == "supervised":
+    if plan(own, method, "mine/lab:studio").hparams["setting"] == "supervised":
         with pytest.raises(InputError, match="labels of field, which has none"):
             run(own, method, "mine/rest:field")
         return
