@@ -23,8 +23,6 @@ from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.generator import NOISE, CoupledGenerator
 from dabench.methods.networks.heads import Prediction, through_frozen
 
-FIRST_LAYER = "network.features.0"
-
 
 @dataclass(frozen=True)
 class CoGANSettings(Settings):
@@ -48,7 +46,9 @@ class CoGAN(Method):
 
     def __init__(self, settings: CoGANSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
-        self.target_first_layer = deepcopy(self.encoder.get_submodule(FIRST_LAYER))
+        layers = self.encoder.named_modules()
+        self.first_name, first = next(pair for pair in layers if isinstance(pair[1], nn.Conv2d))
+        self.target_first_layer = deepcopy(first)
         self.critic = nn.Linear(self.encoder.width, 1)  # positive for a fake
         self.generator = CoupledGenerator(
             settings.generator_width, problem.channels, problem.image_size
@@ -61,15 +61,12 @@ class CoGAN(Method):
 
     @classmethod
     def objection(cls, settings: CoGANSettings) -> str | None:
-        backbone = find_backbone(settings.backbone)
-        if not (backbone.small and backbone.plain):
-            return (
-                f"it draws small images for a small plain network, and {backbone.name} is not one "
-                "(try backbone: lenet with image_size: 28)"
-            )
-        if settings.bottleneck and settings.bottleneck_norm:
-            return "batch norm in the bottleneck would mix real and drawn images' statistics"
-        return None
+        if find_backbone(settings.backbone).small:
+            return None
+        return (
+            f"its generators draw small images, and {settings.backbone} is for photographs "
+            "(try backbone: lenet with image_size: 28)"
+        )
 
     def losses(self, batch: Batch) -> Losses:
         s, reals, n = self.settings, (batch.source.images, batch.target), len(batch.target)
@@ -94,7 +91,7 @@ class CoGAN(Method):
     def features(self, images: Tensor, domain: str, learns: bool = True) -> Tensor:
         weights: dict[str, Tensor] = dict(self.encoder.named_parameters())
         if domain == "target":
-            weights |= dict(self.target_first_layer.named_parameters(FIRST_LAYER))
+            weights |= dict(self.target_first_layer.named_parameters(self.first_name))
         if not learns:
             weights = {name: value.detach() for name, value in weights.items()}
         return functional_call(self.encoder, weights, images)
@@ -109,5 +106,5 @@ class CoGAN(Method):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.encoder.eval()  # dropout would drown the distance within a pair
+        self.encoder.eval()  # dropout would drown a pair's distance, and batch norm give fakes away
         return self

@@ -5,11 +5,12 @@ norm only scale a spectrum and move its zero frequency, where the phase is just 
 layer has an exact form without an FFT. `transform="fft"` computes the literal definition.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 Transform = Literal["exact", "fft"]
 
@@ -33,19 +34,21 @@ class CCNorm(nn.BatchNorm2d):
 
     def _exact(self, f: Tensor) -> Tensor:
         """Batch norm, with a map's mean mirrored wherever batch norm flipped its sign."""
-        m = f.detach().mean((2, 3))
-        mu = m.mean(0) if self.training else self.running_mean
-        assert mu is not None
+        m = _means(f.detach())
+        assert self.running_mean is not None
+        mu = m.mean(0) if self.training else _per_channel(self.running_mean)
         flipped = (m >= self.content_lambda * mu) != (m >= mu)
         normalised = super().forward(f)
-        shift = -2 * flipped * (normalised.mean((2, 3)) - self.bias)
-        return normalised + shift[:, :, None, None].to(normalised.dtype)
+        shift = -2 * flipped * (_means(normalised) - _per_channel(self.bias))
+        return normalised.add_(shift.to(normalised.dtype))
 
     def _by_fft(self, f: Tensor) -> Tensor:
         mu = f.mean((0, 2, 3)) if self.training else self.running_mean
         assert mu is not None
         statistics = self.running_mean, self.running_var
-        normalised = F.batch_norm(f, *statistics, training=self.training, eps=self.eps)
+        normalised = F.batch_norm(
+            f, *statistics, training=self.training, momentum=self.momentum or 0.1, eps=self.eps
+        )
         content = f - self.content_lambda * _per_channel(mu)
         composed = _compose(_spectrum(normalised).abs(), content)
         return composed * _per_channel(self.weight) + _per_channel(self.bias)
@@ -78,20 +81,52 @@ class SCNorm(nn.Module):
         return self._by_fft(f) if self.transform == "fft" else self._exact(f)
 
     def _exact(self, f: Tensor) -> Tensor:
-        """λ_norm·IN(f) + λ_org·f and the affine transform, as one scale and shift a map."""
         norm, original = self.shares()
-        mean = f.mean((2, 3), keepdim=True)
-        centred = f - mean
-        variance = centred.square().mean((2, 3), keepdim=True)
         weight, bias = _per_channel(self.weight), _per_channel(self.bias)
-        scale = weight * (norm * torch.rsqrt(variance + self.eps) + original)
-        return torch.addcmul(weight * original * mean + bias, centred, scale)
+        return _Blend.apply(f, norm * weight, original * weight, bias, self.eps)
 
     def _by_fft(self, f: Tensor) -> Tensor:
         norm, original = self.shares()
         normalised = F.layer_norm(f, f.shape[2:], eps=self.eps)  # instance norm, even of 1 × 1 maps
         amplitudes = norm * _spectrum(normalised).abs() + original * _spectrum(f).abs()
         return _compose(amplitudes, f) * _per_channel(self.weight) + _per_channel(self.bias)
+
+
+class _Blend(torch.autograd.Function):
+    """a·IN(f) + b·f + c, as one scale and shift a map. Autograd would take twice the passes."""
+
+    @staticmethod
+    def forward(context: Any, f: Tensor, a: Tensor, b: Tensor, c: Tensor, eps: float) -> Tensor:
+        mean = _means(f)
+        centred = f - mean
+        work = centred * centred
+        inverse_std = torch.rsqrt(_means(work) + eps)
+        scale = a * inverse_std + b
+        context.save_for_backward(centred, mean, inverse_std, a, scale)
+        return torch.addcmul(b * mean + c, centred, scale, out=work).to(f.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        centred, mean, inverse_std, a, scale = context.saved_tensors
+        pixels = centred.shape[2] * centred.shape[3]
+        work = gradient * centred
+        along_centred, along_ones = _means(work), _means(gradient)
+        slope = -a * inverse_std
+        torch.addcmul(slope * along_ones, centred, slope * inverse_std**2 * along_centred, out=work)
+        return (
+            work.addcmul_(gradient, scale),
+            pixels * (along_centred * inverse_std).sum(0),
+            pixels * (along_centred + along_ones * mean).sum(0),
+            pixels * along_ones.sum(0),
+            None,
+        )
+
+
+def _means(maps: Tensor) -> Tensor:
+    """Each map's mean. The gradient of a sum, unlike a mean's, needs no tensor of full size."""
+    precise = torch.promote_types(maps.dtype, torch.float32)
+    return maps.sum((2, 3), keepdim=True, dtype=precise) / (maps.shape[2] * maps.shape[3])
 
 
 def _spectrum(maps: Tensor) -> Tensor:

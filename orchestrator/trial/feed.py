@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dabench.datasets.batches import Batches, Images, View
 from dabench.datasets.splits import Part
+from dabench.datasets.streaming import send
 from dabench.methods import Batch, Labelled
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.spec import TrialSpec
@@ -45,7 +46,9 @@ class Feed:
             if store.poses is not None:
                 poses.append(torch.from_numpy(store.poses[rows]))
         return Labelled(
-            self._join(images), self._join(labels), self._join(poses) if poses else None
+            _join(images),
+            send(_join(labels), self._device),
+            send(_join(poses), self._device) if poses else None,
         )
 
     def _recall(self, step: int, network: nn.Module, steps: int) -> Tensor | None:
@@ -53,8 +56,8 @@ class Feed:
             self._features[network] = self._tabulate(network, steps)
         if (tables := self._features[network]) is None:
             return None
-        return self._join([
-            table[source.batches.positions(step).to(self._device, non_blocking=True)]
+        return _join([
+            table[send(source.batches.positions(step), self._device)]
             for source, table in zip(self._sources, tables, strict=True)
         ])  # fmt: skip
 
@@ -71,9 +74,9 @@ class Feed:
             for source in self._sources
         ]
 
-    def _join(self, tensors: list[Tensor]) -> Tensor:
-        joined = tensors[0] if len(tensors) == 1 else torch.cat(tensors)
-        return joined.to(self._device, non_blocking=True)
+
+def _join(tensors: list[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
 
 
 class _Stream:

@@ -1,0 +1,39 @@
+# Tzeng et al. 2017: digits, NYUD and Office. `steps` covers both of ADDA's stages.
+# The authors released settings for svhn:mnist only; docs/methods/adda.md says where the rest are from.
+methods:
+  - source_only:
+      datasets: &all [digits, nyud, office31/amazon:webcam, office31/dslr:webcam, office31/webcam:dslr]
+  - dann: {datasets: [digits]}
+  - confusion: {datasets: [digits]}
+  - cogan: {datasets: [digits/mnist:usps, digits/usps:mnist]}  # it did not converge from SVHN
+  - adda: {datasets: *all}
+  - target_only: {datasets: [nyud]}
+datasets:
+  - digits/mnist:usps: &samples {protocol: adda, weight_decay: 2.5e-5, cogan.weight_decay: 5e-4}
+  - digits/usps:mnist: *samples
+  - digits/svhn:mnist:
+      protocol: transductive
+      backbone: lenet
+      image_size: 28
+      weight_decay: 2.5e-5
+      adda.discriminator_input: logits
+  - nyud: {steps: 40000, adda.discriminator_width: 1024}
+  - office31:
+      steps: 40000
+      batch_size: 64
+      adda.sharing: partial
+      adda.encoder_lr_ratio: 0.01
+      adda.discriminator_lr: 1e-3
+      adda.discriminator_width: 1024
+      adda.discriminator_depth: 3
+set:
+  steps: 20000
+  batch_size: 128
+  dann.discriminator_input: features
+  dann.discriminator_width: 500
+  dann.discriminator_depth: 2
+  cogan.steps: 10000
+  cogan.batch_size: 64
+  cogan.generator_width: 128
+seeds: 5
+selection: last

@@ -1,0 +1,37 @@
+# Bousmalis et al. 2016: Tables 1 to 3. The paper gives no step counts; 100,000 is ours.
+# It chose every method's settings with a few target labels, as `target_val` does.
+methods:
+  - source_only
+  - coral_linear: {datasets: [digits, signs]}
+  - dan: {kernels: dsn}  # the paper's MMD row
+  - dann
+  - dsn: {similarity: mmd}
+  - dsn
+  - dsn: {beta: 0, datasets: [digits, signs]}
+  - dsn: {reconstruction: mse, datasets: [digits, signs]}
+  - target_only
+datasets:
+  - digits/mnist:mnist_m
+  - digits/syn_numbers:svhn
+  - digits/svhn:mnist
+  - signs: {protocol: dsn}
+  - linemod
+set:
+  steps: 100000
+  eval_every: 2500
+  batch_size: 32
+  optimizer: sgd
+  lr: 0.01
+  lr_schedule: staircase
+  weight_decay: 1e-6
+  dsn.warm_up: 0.1
+  dan.warm_up: 0.1
+  dan.ramp: 0
+  dan.distance_weight: 0.25
+  dann.ramp: 0.2  # for the paper's start at step 10,000
+  dann.domain_weight: 0.25
+  dann.discriminator_input: features
+  dann.discriminator_width: 100
+  dann.discriminator_depth: 1
+seeds: 3
+selection: target_val
