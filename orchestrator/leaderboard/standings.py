@@ -133,15 +133,20 @@ def _standings(
     for score in scores:  # averages come last
         row = rows.setdefault((score.suite, score.method, score.variant, score.metric), [])
         if score.task == AVERAGE:
-            seconds = fmean(part.device_seconds for part in row)
-            devices = {device for part in row for device in part.device.split(", ")}
-            yield Standing(score, (), row, seconds, ", ".join(sorted(devices)))
+            if len({(p.hparams["weights"], p.hparams["batch_size"]) for p in row}) == 1:
+                yield _of_average(score, row)
             continue
         cell = paid = cells[place(score)]
         if score.selection == LEAVE_ONE_OUT:
             paid = cell + [other for own in cell for other in stand_ins.get(own.trial_id, ())]
         row.append(_of_task(score, cell, [results[t] for t in {e.trial_id for e in paid}]))
         yield row[-1]
+
+
+def _of_average(score: Score, parts: Sequence[Standing]) -> Standing:
+    seconds = fmean(part.device_seconds for part in parts)
+    devices = {device for part in parts for device in part.device.split(", ")}
+    return Standing(score, (), parts, seconds, ", ".join(sorted(devices)))
 
 
 def _of_task(score: Score, cell: Sequence[Entry], spent: Sequence[Result]) -> Standing:

@@ -18,13 +18,14 @@ DATA_NOTES = {
     "stand_in": "a generated stand-in",
     "user": "your own images",
 }
-# What tells rows apart. The last four are shown only in a table where they differ.
+# What tells rows apart. Those after ALWAYS are shown only in a table where they differ.
 LABELS: dict[str, Callable[[Standing], str]] = {
     "method": lambda s: s.name,
     "setting": lambda s: s.score.setting,
     "backbone": lambda s: s.score.backbone,
-    "weights": lambda s: str(s.hparams.get("weights"))[:8],
+    "weights": lambda s: str(s.hparams["weights"])[:8],
     "steps": lambda s: str(s.score.steps),
+    "batch_size": lambda s: str(s.hparams["batch_size"]),
     "samples": lambda s: str(s.score.samples),
     "protocol": lambda s: s.score.protocol,
 }

@@ -34,6 +34,7 @@ HPARAMS = {
     "protocol": "default",
     "lr": 0.001,
 }
+PROVENANCE = {"device": "cpu", "threads": "1"}
 
 
 class MadeUpGrid:
@@ -113,7 +114,7 @@ class MadeUpGrid:
         ]
         result = Result("done", int(steps[-1]), history, train_seconds=10.0, wall_seconds=12.0,
                         weights_sha256=hashlib.sha256(spec.id.encode()).hexdigest(),
-                        classes=self.classes, provenance={"device": "cpu", "threads": "1"})  # fmt: skip
+                        classes=self.classes, provenance=PROVENANCE)  # fmt: skip
         return result, {
             "steps": steps,
             "target": predicted.astype(np.int32),

@@ -1,0 +1,143 @@
+import csv
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from dabench.errors import InputError
+from dabench.orchestrator.selection import RULES
+from support.made_up import MadeUpGrid
+
+CONTRACT = (
+    "suite task method variant setting backbone data selection metric mean stderr seeds "
+    "seeds_planned samples trial_ids"
+).split()
+NAMES = ["=1+1", "<b>", "a_b&c", "x|*y*", "[1]\\z{", "50% $#~^", "_under_", "café 猫", 'a"b`c']
+
+
+@pytest.fixture
+def two_tasks(grid):
+    for method, score in {"source_only": 50, "dann": 70, "adda": 60}.items():
+        grid.row(method, [[score, 90], [score + 2, 90]])
+        grid.row(method, [[score - 10, 90], [score - 6, 90]], "digits/usps:mnist")
+    return grid.save()
+
+
+@pytest.fixture
+def awkward(grid):
+    grid.classes = NAMES[:4]
+    for index, name in enumerate(NAMES):
+        grid.row(name, [50 + index, 51 + index], "own/=cmd:<i>")
+    return grid.save()
+
+
+def test_saved_tables_begin_with_the_contracts_columns_and_hold_every_rule(two_tasks):
+    two_tasks.tables().save(two_tasks.workspace)
+    folder = Path(str(two_tasks.workspace), "grids", two_tasks.name)
+    board, trials = (pd.read_parquet(folder / f"{n}.parquet") for n in ("leaderboard", "trials"))
+    assert list(board)[: len(CONTRACT)] == CONTRACT
+    assert set(board.selection) == set(RULES)
+    assert (len(trials), set(trials.last_score), set(trials.source_val_step)) == (12, {90}, {50})
+
+
+def test_the_docs_describe_every_column(two_tasks, command, tmp_path):
+    command("export", "-o", tmp_path / "all.csv", "--details", "--published")
+    columns = {*pd.read_csv(tmp_path / "all.csv"), *two_tasks.tables().trials}
+    columns -= {f"{rule}_{kind}" for rule in RULES for kind in ("score", "step")}
+    page = (Path(__file__).parents[3] / "docs/leaderboard.md").read_text()
+    assert [column for column in columns if f"`{column}`" not in page] == []
+
+
+@pytest.mark.parametrize("suffix, read", [(".csv", pd.read_csv), (".PARQUET", pd.read_parquet)])
+def test_an_export_holds_one_rule(two_tasks, command, tmp_path, suffix, read):
+    command("export", "-o", tmp_path / f"out{suffix}", "--selection", "Last")
+    table = read(tmp_path / f"out{suffix}")
+    assert (len(table), set(table.selection), set(table["mean"])) == (9, {"last"}, {90})
+
+
+def test_a_wide_export_has_a_row_a_method(two_tasks, command, tmp_path):
+    command("export", "-o", tmp_path / "out.csv", "--wide")
+    dann = pd.read_csv(tmp_path / "out.csv").set_index("method").loc["dann"]
+    assert list(dann[["mnist:usps", "usps:mnist", "usps:mnist stderr", "average"]]) == [71, 62, 2, 66.5]
+
+
+def test_the_default_table_is_narrow_and_flags_add_to_it(two_tasks, command):
+    assert max(map(len, command("show").splitlines())) <= 80
+    assert "95% over images" in command("show", "--details")
+    assert "owl" in command("show", "--classes")
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [(["-o", "out.xlsx"], "ends in one of"), (["-o", "out.csv", "--wide", "--details"], "--wide"),
+     (["made-up", "mad-up", "-o", "out.csv"], "Did you mean 'made-up'")],
+)  # fmt: skip
+def test_bad_usage_is_explained(two_tasks, command, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=message):
+        command("export", *arguments)
+    assert not list(tmp_path.glob("out.*"))
+
+
+def test_damaged_predictions_are_named_and_the_plain_table_does_not_need_them(two_tasks, command):
+    for file in Path(str(two_tasks.workspace)).glob("trials/*/predictions*"):
+        file.write_bytes(b"cut short")
+    assert "71.0" in command("show")
+    with pytest.raises(InputError, match=r"predictions\.safetensors is damaged"):
+        command("show", "--details")
+
+
+def test_a_spreadsheet_finds_no_formula_and_negative_figures_stay_figures(grid, command, tmp_path):
+    grid.row("source_only", [60], "own/=a:b").row("=1+1", [50], "own/=a:b").save()
+    for flags in ["--wide"], []:
+        command("export", "-o", tmp_path / "out.csv", *flags)
+        cells = {c for row in csv.reader(io.StringIO((tmp_path / "out.csv").read_text())) for c in row}
+        assert {"'=1+1", "'=a:b"} <= cells
+        assert not any(cell.startswith("=") for cell in cells)
+    assert "-10.0" in cells
+
+
+def test_names_stay_text_in_markdown(awkward, command):
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(command("show", "--markdown"))
+    cells = [token.children for token in tokens if token.type == "inline"]
+    plain = {"".join(t.content for t in c) for c in cells if all(t.type == "text" for t in c)}
+    assert {*NAMES, "=cmd:<i>"} <= plain
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
+def test_latex_compiles_within_the_page_whatever_the_names(awkward, command, tmp_path):
+    wide = MadeUpGrid(str(awkward.workspace), "wide")
+    for index in range(20):
+        wide.row("source_only", [60, 61], f"digits/mnist:t{index}")
+        wide.row("dann", [50, 51], f"digits/mnist:t{index}")
+    wide.row("dann", [50, 51]).save()
+    flags = "--details", "--classes", "--published"
+    command("export", "made-up", "wide", "-o", tmp_path / "tables.tex", *flags)
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}"
+        r"\begin{document}\input{tables}\end{document}"
+    )
+    latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    run = subprocess.run(latex, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout[-2000:]
+    assert r"Overfull \hbox" not in run.stdout
+    assert r"a\_b\&c" in (tmp_path / "tables.tex").read_text()
+
+
+def test_no_export_imports_torch_ray_or_mlflow(two_tasks, tmp_path):
+    script = f"""
+import sys
+from dabench.orchestrator.cli.main import app
+for name in "out.csv", "out.html":
+    arguments = ["--workspace", {str(two_tasks.workspace)!r}, "--details", "--published"]
+    app(["leaderboard", "export", "-o", {str(tmp_path)!r} + "/" + name, *arguments],
+        standalone_mode=False)
+print(sorted({{"torch", "ray", "mlflow"}} & set(sys.modules)))
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.strip() == "[]", run.stderr

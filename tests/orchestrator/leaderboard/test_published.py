@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from dabench.datasets.registry import built_in_suites
+from dabench.methods.networks.backbones import find_backbone
+from dabench.orchestrator.leaderboard.published import PAPERS, figures, published_views
+from dabench.orchestrator.selection import RULES
+
+PACS = ["art_painting", "cartoon", "photo", "sketch"]
+DOMAINBED = {"backbone": "resnet50", "weights": "abc", "image_size": 224, "steps": 5001}
+
+
+def beside(grid, selection=None):
+    (view,) = published_views(grid.tables().standings(selection))
+    return [dict(zip(view.header, row, strict=True)) for row in view.rows]
+
+
+def test_every_figure_is_in_our_names():
+    suites = built_in_suites()
+    for figure in figures():
+        assert figure.paper in PAPERS
+        assert figure.selection in ("", *RULES)
+        assert not figure.backbone or find_backbone(figure.backbone).name == figure.backbone
+        if figure.suite != "five_suites":
+            suite = suites[figure.suite]
+            assert figure.task in ("average", *suite.tasks)
+            assert figure.protocol in ("", *suite.protocols)
+            assert figure.metric in suite.metrics
+
+
+def test_a_figure_comes_with_its_source_and_how_the_protocols_differ(grid, command):
+    grid.row("adda", [90, 91], data="modified").save()
+    (row,) = beside(grid)
+    assert (row["published"], row["source"]) == ("89.4 ± 0.2", "ADDA")
+    for words in "our data is modified", "protocol default against adda", "selection, steps not":
+        assert words in row["how ours differs"]
+    (record,) = json.loads(command("show", "--published", "--json"))
+    assert record["published"] == 89.4
+    assert record["published_differences"].startswith(row["how ours differs"])
+    assert "Tzeng" in command("show", "--published")
+    assert "89.4" not in command("show")
+
+
+def test_a_variant_gets_its_own_figure_and_a_stand_in_is_called_one(grid):
+    task, keys = "digits/mnist:mnist_bsds", {"data": "stand_in", "beta": 0.05}
+    grid.row("dsn", [80], task, similarity="dann", **keys)
+    grid.row("dsn", [80], task, variant="mmd", similarity="mmd", **keys)
+    grid.row("dsn", [80], task, variant="beta", similarity="dann", **keys | {"beta": 0.0})
+    assert [row["published"] for row in beside(grid)] == ["83.2", "80.5", "80.26"]
+    assert all("stand-in" in row["how ours differs"] for row in beside(grid))
+
+
+def test_a_figure_for_another_setting_is_not_shown(grid):
+    assert beside(grid.row("dann", [80], "pacs/rest:sketch", setting="da")) == []
+
+
+@pytest.mark.parametrize("targets, shown", [(PACS, True), (PACS[:3], False)])
+def test_a_published_average_is_shown_only_beside_one_over_the_same_tasks(grid, targets, shown):
+    for target in targets:
+        grid.row("source_only", [80], f"pacs/rest:{target}", **DOMAINBED)
+    averages = [row for row in beside(grid) if row["task"] == "average"]
+    expected = [("85.5 ± 0.2", "search samples 1 against 20")] if shown else []
+    assert [(row["published"], row["how ours differs"]) for row in averages] == expected
+
+
+def test_the_figure_under_our_rule_is_preferred(grid):
+    grid.row("source_only", [80], "pacs/rest:sketch", **DOMAINBED)
+    (own,), (other,) = beside(grid, "source_val"), beside(grid, "last")
+    assert "selection" not in own["how ours differs"]
+    assert "selection last against source_val" in other["how ours differs"]
