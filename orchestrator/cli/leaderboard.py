@@ -1,5 +1,6 @@
 """`dabench leaderboard …`"""
 
+import gc
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -132,7 +133,12 @@ def _load(workspace: str, names: Sequence[str] | None) -> "Tables":
     from dabench.orchestrator.leaderboard.tables import Tables
     from dabench.orchestrator.workspace.workspace import Workspace
 
-    return Tables.load(Workspace(workspace), *names or ())
+    gc.disable()  # a large grid is a million objects that all stay: sweeping them only takes time
+    try:
+        return Tables.load(Workspace(workspace), *names or ())
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _print_records(table: "pd.DataFrame") -> None:

@@ -45,16 +45,15 @@ def trials_table(grid: GridRecord, results: Mapping[str, Result]) -> pd.DataFram
 
 def wide(table: pd.DataFrame) -> pd.DataFrame:
     """A row a method, with each task's mean, standard error and note side by side."""
-    labels = ["suite", "method", "variant", "setting", "backbone", "steps", "protocol", "samples"]
-    labels += ["selection", "metric"]
+    labels = ["suite", "method", "variant", "setting", "backbone", "selection", "metric"]
+    labels += ["weights", "steps", "batch_size", "samples", "protocol"]
+    beside = "stderr", "seeds", "data", "transductive", "note"
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     for cell in table.to_dict("records"):
         own = {name: cell[name] for name in labels}
         row = rows.setdefault(tuple(own.values()), own)
         row[cell["task"]] = cell["mean"]
-        row |= {
-            f"{cell['task']} {name}": cell[name] for name in ("stderr", "seeds", "data", "note")
-        }
+        row |= {f"{cell['task']} {name}": cell[name] for name in beside}
     frame = pd.DataFrame(rows.values())
     return frame.astype({name: "Int64" for name in frame if name.endswith(" seeds")})
 
@@ -64,6 +63,8 @@ def _leaderboard_row(standing: Standing) -> dict[str, Any]:
     low, high = standing.gain.interval()
     return {name: getattr(score, name) for name in SCORE} | {
         "trial_ids": " ".join(score.trial_ids),
+        "weights": standing.hparams["weights"],
+        "batch_size": standing.hparams["batch_size"],
         "by_seed": json.dumps(score.by_seed),
         "worst_seed": seed,
         "worst_seed_score": math.nan if seed is None else score.by_seed[seed],

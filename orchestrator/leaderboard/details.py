@@ -14,7 +14,7 @@ MEANINGS = {
     "95% over images": "The interval over images holds the trained models fixed.",
     "gap covered": "Gap covered: of the way from source-only to train-on-target.",
     "mean rank": "Mean rank: over tasks, among the rows of its setting and backbone.",
-    "device-s": "Device-s: seconds of one GPU or one core in training steps, for one seed.",
+    "device seconds": "Device seconds: of one GPU or one core, in the training steps of one seed.",
 }
 
 
@@ -82,7 +82,7 @@ def _statistics(standing: Standing, predictions: Predictions) -> dict[str, str]:
         "worst task": f"{task.mean:.1f} ({task.task})" if task else NOTHING,
         "to oracle": number(standing.oracle_gap.mean),
         "mean rank": number(standing.rank, ".2f") if standing.parts else NOTHING,
-        "device-s": number(standing.device_seconds, ",.0f"),
+        "device seconds": number(standing.device_seconds, ",.0f"),
     }
 
 

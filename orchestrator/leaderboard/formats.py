@@ -33,7 +33,11 @@ def to_csv(table: pd.DataFrame) -> bytes:
     def as_text(cell: object) -> object:  # a spreadsheet would run these as formulas
         return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
 
-    return table.map(as_text).rename(columns=as_text).to_csv(index=False).encode()
+    texts = {
+        name: column.map(as_text) for name, column in table.items() if column.dtype.kind == "O"
+    }
+    safe = pd.DataFrame(dict(table.items()) | texts).rename(columns=as_text)
+    return safe.to_csv(index=False).encode()
 
 
 def to_markdown(views: Sequence[View]) -> str:

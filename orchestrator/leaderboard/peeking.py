@@ -12,6 +12,12 @@ from dabench.orchestrator.leaderboard.view import NOTHING, View, number
 from dabench.orchestrator.selection import RULES
 
 ORACLE = "oracle"
+READS = {
+    "source_val": "source labels",
+    "left_out_sources": "source labels",
+    "target_images": "target images",
+    "held_out_labels": "target labels",
+}
 
 Cell = tuple[str, str, str]  # suite, task and the row's name
 
@@ -22,7 +28,7 @@ class Shortfall:
 
     setting: str
     rule: str
-    reads_target_labels: bool
+    reads: str
     cells: int  # that this rule scores; its distances are empty unless that is all of them
     cells_planned: int
     distance: float = math.nan
@@ -60,7 +66,7 @@ def _shortfall(
 ) -> Shortfall:
     pairs = [(best, scored[cell]) for cell, best in oracle.items() if cell in scored]
     setting = next(iter(oracle.values())).score.setting
-    known = setting, rule, RULES[rule].reads_target_labels, len(pairs), len(oracle)
+    known = setting, rule, READS[RULES[rule].reads], len(pairs), len(oracle)
     if len(pairs) < len(oracle):
         return Shortfall(*known)
     gaps = [ours.oracle_gap.mean for _, ours in pairs]
@@ -82,7 +88,7 @@ def _table(ranked: Sequence[Shortfall]) -> View:
     methods = methods if len(methods) > 1 else []
     rows = []
     for shortfall in ranked:
-        labels = [shortfall.rule, "some" if shortfall.reads_target_labels else "none"]
+        labels = [shortfall.rule, shortfall.reads]
         if shortfall.by_method is None:
             partial = f"only {shortfall.cells} of {shortfall.cells_planned} scores"
             rows.append([*labels, partial, *[NOTHING] * (1 + len(methods))])
@@ -92,7 +98,7 @@ def _table(ranked: Sequence[Shortfall]) -> View:
         rows.append([*labels, number(shortfall.distance) + error, *map(number, rest)])
     return View(
         f"Points of accuracy short of the oracle, setting {first.setting}",
-        ["rule", "target labels", "mean", "worst", *methods],
+        ["rule", "reads", "mean", "worst", *methods],
         rows,
         [
             f"Mean and worst of {first.cells_planned} scores, each one method on one task; "

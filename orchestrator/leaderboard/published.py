@@ -139,6 +139,9 @@ def differences(standing: Standing, figure: Figure) -> Iterator[str]:
             yield f"image size {hparams['image_size']} against {size}"
         if hparams["weights"] == "none":
             yield "no pretraining against ImageNet"
+    stated = {key.partition("=")[0] for key in figure.variant.split(", ")} | {*ours, "", "setting"}
+    if own := [key for key in score.variant.split(", ") if key.partition("=")[0] not in stated]:
+        yield f"ours has {', '.join(own)}"
     if unknown := [name for name in ours if not getattr(figure, name)]:
         yield f"their {', '.join(unknown)} not known"
     if figure.remark:

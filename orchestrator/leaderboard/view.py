@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
 from dabench.orchestrator.leaderboard.standings import LOWER_IS_BETTER, Standing
 from dabench.orchestrator.selection import RULES
 
 NOTHING = "–"
+LONGEST_REMARK = 16
 MARKS = {"best": "★", "tied": "≈"}
 NEGATIVE_TRANSFER = "↓"
 UNITS = {"accuracy": "%", "class_accuracy": "%", "angle_error": "degrees"}
@@ -71,12 +73,20 @@ class Board:
         over = "one seed" if seeds == "1" else f"mean ± standard error over {seeds} seeds"
         return f"{self.first.suite}: {self.measure}, {over}"
 
+    @cached_property
+    def footnotes(self) -> dict[str, str]:
+        """The sign that stands for each remark too long for a cell. Missing seeds never move."""
+        remarks = (s.score.note for s in self.standings if s.complete)
+        long = dict.fromkeys(remark for remark in remarks if len(remark) > LONGEST_REMARK)
+        return {remark: f"[{index}]" for index, remark in enumerate(long, 1)}
+
     @property
     def notes(self) -> list[str]:
         rule = self.first.selection
         return [
             f"Selection: {rule}, {RULES[rule].description}.",
             *_notes_on_marks(self.standings),
+            *(f"{sign} {remark}." for remark, sign in self.footnotes.items()),
             *_notes_on_protocol([s for s in self.standings if s.score.task != AVERAGE]),
         ]
 
@@ -111,12 +121,12 @@ def caveat(score: Score) -> str:
     return score.note
 
 
-def cell(standing: Standing) -> str:
+def cell(standing: Standing, footnotes: Mapping[str, str] | None = None) -> str:
     score = standing.score
     if not score.seeds:
         return score.note
     figure = mean_and_error(score) + "†" * score.transductive
-    remark = caveat(score) and f"({caveat(score)})"
+    remark = caveat(score) and (footnotes or {}).get(caveat(score), f"({caveat(score)})")
     return " ".join(filter(None, [figure, signs(standing), remark]))
 
 
@@ -136,7 +146,10 @@ def _board(standings: Sequence[Standing]) -> Board:
 
 def _table(board: Board) -> View:
     rows = [
-        [*labels, *(cell(row[task]) if task in row else NOTHING for task in board.tasks)]
+        [
+            *labels,
+            *(cell(row[task], board.footnotes) if task in row else NOTHING for task in board.tasks),
+        ]
         for labels, row in board.rows.items()
     ]
     strong = frozenset(

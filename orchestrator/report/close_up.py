@@ -15,6 +15,7 @@ from dabench.orchestrator.workspace.records import Entry, Result
 
 MOST_CLASSES_IN_FIGURES = 12  # a larger confusion matrix is a picture
 CONFUSIONS_LISTED = 8
+MONITOR = "monitor/"
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,23 @@ class CloseUp:
         history = self.example.result.history
         names = dict.fromkeys(name for evaluation in history for name in evaluation.losses)
         return Chart.of(
-            Line(name, [(e.step, e.losses[name]) for e in history if name in e.losses])
+            Line(
+                name.removeprefix("loss/"),
+                [(e.step, e.losses[name]) for e in history if name in e.losses],
+            )
             for name in names
+            if not name.startswith(MONITOR)
         )
+
+    @property
+    def monitors(self) -> dict[str, float]:
+        """What the method logs beside its losses, at the last step."""
+        return {
+            name.removeprefix(MONITOR): value
+            for evaluation in self.example.result.history[-1:]
+            for name, value in evaluation.losses.items()
+            if name.startswith(MONITOR)
+        }
 
     @property
     def confusion(self) -> Confusion | None:

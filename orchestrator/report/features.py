@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import RidgeClassifierCV
+from sklearn.linear_model import ridge_regression
 from sklearn.utils.extmath import randomized_svd
 
 COMPONENTS = 30  # as in the t-SNE paper
 FEWEST_IMAGES = 8
+PENALTY = 1.0  # on features whose mean squared length is 1
 
 
 def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float:
@@ -19,15 +20,12 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float:
     if count < FEWEST_IMAGES:
         return math.nan
     features = _standardised(np.concatenate([source[:count], target[:count]]))
-    domain, even = np.repeat([0, 1], count), np.arange(2 * count) % 2 == 0
-    classifier = RidgeClassifierCV(alphas=np.logspace(-3, 3, 7))
-    accuracy = np.mean(
-        [
-            classifier.fit(features[half], domain[half]).score(features[~half], domain[~half])
-            for half in (even, ~even)
-        ]
-    )
-    return max(2 * (2 * float(accuracy) - 1), 0.0)
+    domain, even = np.repeat([-1, 1], count), np.arange(2 * count) % 2 == 0
+    errors = []
+    for half in even, ~even:
+        weights = ridge_regression(features[half], domain[half], PENALTY)
+        errors.append(np.mean(np.sign(features[~half] @ weights) != domain[~half]))
+    return 2 * (1 - 2 * min(float(np.mean(errors)), 0.5))
 
 
 def describe(stored: Mapping[str, np.ndarray]) -> dict[str, Any] | None:

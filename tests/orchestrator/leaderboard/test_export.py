@@ -63,7 +63,12 @@ def test_an_export_holds_one_rule(two_tasks, command, tmp_path, suffix, read):
 def test_a_wide_export_has_a_row_a_method(two_tasks, command, tmp_path):
     command("export", "-o", tmp_path / "out.csv", "--wide")
     dann = pd.read_csv(tmp_path / "out.csv").set_index("method").loc["dann"]
-    assert list(dann[["mnist:usps", "usps:mnist", "usps:mnist stderr", "average"]]) == [71, 62, 2, 66.5]
+    assert list(dann[["mnist:usps", "usps:mnist", "usps:mnist stderr", "average"]]) == [
+        71,
+        62,
+        2,
+        66.5,
+    ]
 
 
 def test_the_default_table_is_narrow_and_flags_add_to_it(two_tasks, command):
@@ -96,7 +101,9 @@ def test_a_spreadsheet_finds_no_formula_and_negative_figures_stay_figures(grid, 
     grid.row("source_only", [60], "own/=a:b").row("=1+1", [50], "own/=a:b").save()
     for flags in ["--wide"], []:
         command("export", "-o", tmp_path / "out.csv", *flags)
-        cells = {c for row in csv.reader(io.StringIO((tmp_path / "out.csv").read_text())) for c in row}
+        cells = {
+            c for row in csv.reader(io.StringIO((tmp_path / "out.csv").read_text())) for c in row
+        }
         assert {"'=1+1", "'=a:b"} <= cells
         assert not any(cell.startswith("=") for cell in cells)
     assert "-10.0" in cells

@@ -55,7 +55,14 @@ def test_surviving_seeds_win_no_mark_and_neither_have_nor_give_a_gain(grid):
 
 
 @pytest.mark.parametrize(
-    "other", [{"steps": 200}, {"backbone": "resnet8"}, {"protocol": "adda"}, {"weights": "abc"}, {"batch_size": 8}]
+    "other",
+    [
+        {"steps": 200},
+        {"backbone": "resnet8"},
+        {"protocol": "adda"},
+        {"weights": "abc"},
+        {"batch_size": 8},
+    ],
 )
 def test_tasks_with_different_budgets_share_no_row_and_the_table_says_why(grid, other):
     grid.row("dann", [70, 71]).row("dann", [60, 61], BACK, **other)
@@ -143,3 +150,9 @@ def test_a_gain_across_grids_uses_the_seeds_that_both_rows_have(pair):
     one, two = pair
     tables = combined(one.row("source_only", [50, 52, 90]), two.row("dann", [60, 64]))
     assert json.loads(tables.under().to_json(orient="records"))[1]["gain"] == pytest.approx(11)
+
+
+def test_a_long_remark_moves_to_a_footnote_and_is_not_lost(grid):
+    (view,) = grid.row("source_only", [[50, 60]]).tables().view("entropy")
+    assert view.rows[0][-1] == "60.0 [1]"
+    assert "[1] chosen with target images." in view.notes

@@ -14,13 +14,15 @@ def test_rules_are_ranked_by_their_distance_to_the_oracle(grid, command):
         ("last", 5, 5),
         ("source_val", 18, 21),
     ]
-    assert "| source_val | none | 18.0 ± 7.0 | 21.0 | 21.0 | 15.0 |" in command("rules", "--markdown")
+    assert "| source_val | source labels | 18.0 ± 7.0 | 21.0 | 21.0 | 15.0 |" in command(
+        "rules", "--markdown"
+    )
 
 
 def test_a_rule_that_scores_only_some_cells_is_not_ranked_on_those(grid, command):
     grid.row("dann", [[50, 80]], peeked=10).row("adda", [[50, 80]]).save()
     last_row = command("rules", "--markdown").split("\n\n")[1].splitlines()[-1]
-    assert last_row.startswith("| target_val | some | only 1 of 2 scores | – |")
+    assert last_row.startswith("| target_val | target labels | only 1 of 2 scores | – |")
 
 
 def test_each_setting_has_its_own_ranking(grid):

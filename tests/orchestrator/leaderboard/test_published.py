@@ -45,9 +45,10 @@ def test_a_figure_comes_with_its_source_and_how_the_protocols_differ(grid, comma
 def test_a_variant_gets_its_own_figure_and_a_stand_in_is_called_one(grid):
     task, keys = "digits/mnist:mnist_bsds", {"data": "stand_in", "beta": 0.05}
     grid.row("dsn", [80], task, similarity="dann", **keys)
-    grid.row("dsn", [80], task, variant="mmd", similarity="mmd", **keys)
-    grid.row("dsn", [80], task, variant="beta", similarity="dann", **keys | {"beta": 0.0})
+    grid.row("dsn", [80], task, variant="similarity=mmd", similarity="mmd", **keys)
+    grid.row("dsn", [80], task, variant="beta=0.0, lr=1", similarity="dann", **keys | {"beta": 0.0})
     assert [row["published"] for row in beside(grid)] == ["83.2", "80.5", "80.26"]
+    assert ["ours has" in row["how ours differs"] for row in beside(grid)] == [False, False, True]
     assert all("stand-in" in row["how ours differs"] for row in beside(grid))
 
 

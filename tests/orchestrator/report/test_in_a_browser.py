@@ -67,7 +67,9 @@ def test_a_small_report_shows_gains_curves_features_pictures_and_provenance(show
     expect(stage).to_contain_text("Before: source_only")
     expect(stage).to_contain_text(small.entries[-1].trial_id)
     assert stage.get_by_alt_text("reconstruction").evaluate("image => image.naturalWidth") == 128
-    rows = [row.locator("td").all_inner_texts() for row in stage.locator(".confusion tbody tr").all()]
+    rows = [
+        row.locator("td").all_inner_texts() for row in stage.locator(".confusion tbody tr").all()
+    ]
     assert np.mean([int(row[index]) for index, row in enumerate(rows)]) == pytest.approx(82, abs=1)
 
 
@@ -118,7 +120,9 @@ def test_ten_methods_by_twenty_tasks_fit_a_narrow_screen_and_each_score_opens(sh
 def test_the_pages_tsne_keeps_neighbours_together(show, tmp_path):
     page = show(MadeUpGrid(tmp_path).row("dann", [50]))
     random = np.random.default_rng(0)
-    points = (random.normal(0, 25, (10, 20)).repeat(20, 0) + random.normal(0, 10, (200, 20))).round()
+    points = (
+        random.normal(0, 25, (10, 20)).repeat(20, 0) + random.normal(0, 10, (200, 20))
+    ).round()
     flat = page.evaluate("points => [...[...tsne(points, 200)].at(-1)]", points.ravel().tolist())
     assert trustworthiness(points, points[:, :2]) < 0.9  # where it starts
     assert trustworthiness(points, np.reshape(flat, (200, 2))) > 0.98
