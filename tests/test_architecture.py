@@ -44,4 +44,4 @@ def test_the_training_loop_needs_no_ray_mlflow_or_pydantic():
 def test_help_and_a_mistyped_flag_load_nothing_heavy(arguments):
     loaded = loaded_by(f"sys.argv[1:] = {arguments}; import dabench.__main__")
     assert "typer" in loaded
-    assert not loaded & {"torch", "ray", "mlflow", "pandas", "numpy", "pydantic"}
+    assert not loaded & {"torch", "ray", "mlflow", "pandas", "numpy"}

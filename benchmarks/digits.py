@@ -1,0 +1,58 @@
+"""One digit trial in both forms: as a dabench spec, and as the folders that a script reads."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from benchmarks.bench import Bench
+from benchmarks.conventional import Options, Script
+from dabench.datasets.registry import find_tasks
+from dabench.datasets.store import read_manifest
+from dabench.methods import find_method
+from dabench.methods.registry import settings_class
+from dabench.orchestrator.trial.parts import split
+from dabench.orchestrator.trial.spec import LoopSettings, TrialSpec
+
+
+def digit_spec(bench: Bench, method: str, task: str, **keys: Any) -> TrialSpec:
+    """Made by hand, so that a bare GPU machine needs nothing but the training loop."""
+    suite, [found] = find_tasks(f"digits/{task}", bench.data)
+    manifests = {name: read_manifest(bench.data, "digits", name) for name in found.domains}
+    if not all(manifests.values()):
+        raise SystemExit("First: dabench data prepare digits/mnist, and digits/usps")
+    data = {name: manifest.fingerprint for name, manifest in manifests.items()}
+    loop = LoopSettings(steps=10**6, eval_every=10**6, weights="none")
+    hparams = vars(loop) | vars(settings_class(find_method(method))()) | keys
+    return TrialSpec(method, 1, found, suite.protocols["default"], data, hparams, seed=0)
+
+
+def image_folders(bench: Bench, task: str) -> Path:
+    """The very images of each part of the task, as PNG files by class."""
+    root = bench.scratch / task.replace(":", "-")
+    if not root.exists():
+        parts = split(digit_spec(bench, "dann", task), bench.data)
+        named = {"source": parts.labelled[0], "validation": parts.validation[0]}
+        for name, part in (named | {"target": parts.unlabelled, "scored": parts.scored}).items():
+            for row, pixels in zip(part.rows, part.store.pixels(part.rows), strict=True):
+                folder = root / name / str(part.store.labels[row])
+                folder.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels[..., 0]).save(folder / f"{row}.png")
+    return root
+
+
+def at_its_best(bench: Bench, options: Options) -> Options:
+    """The conventional loop's quickest split of the cores between threads and loader workers."""
+
+    def step_seconds(candidate: Options) -> float:
+        torch.set_num_threads(candidate.threads)
+        script = Script(candidate)
+        bench.seconds(script.take_step, 10)
+        return bench.seconds(script.take_step, 40)
+
+    threads = {bench.cores, max(bench.cores - 1, 1), max(bench.cores // 2, 1)}
+    workers = {0, 1, bench.cores // 2, bench.cores}
+    splits = [replace(options, threads=t, workers=w) for t in threads for w in workers]
+    return min(splits, key=step_seconds)

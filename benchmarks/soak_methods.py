@@ -1,0 +1,29 @@
+"""DANN and ADDA, slowed down while the soak's diary exists, in which they note every step."""
+
+import os
+import time
+from pathlib import Path
+
+from dabench.methods import Batch, Losses
+from dabench.methods.adda import ADDA
+from dabench.methods.dann import DANN
+
+PAUSE = 0.1
+
+
+class Noting:
+    def losses(self, batch: Batch) -> Losses:
+        if (diary := Path(os.environ["SOAK_DIARY"])).exists():
+            with diary.open("a") as file:
+                trial = f"{self.name}-{self.settings.lr}"
+                file.write(f"{trial},{os.getpid()},{batch.step},{time.time()}\n")
+            time.sleep(0 if diary.with_suffix(".hurry").exists() else PAUSE)
+        return super().losses(batch)
+
+
+class NotingDANN(Noting, DANN):
+    name = "noting_dann"
+
+
+class NotingADDA(Noting, ADDA):
+    name = "noting_adda"

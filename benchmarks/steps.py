@@ -1,0 +1,78 @@
+"""A training step on MNIST→USPS, data included. Needs neither Ray nor MLflow."""
+
+import statistics
+from dataclasses import replace
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.bench import Bench, compare, duration
+from benchmarks.conventional import Options, Script
+from benchmarks.digits import at_its_best, digit_spec, image_folders
+from dabench.orchestrator.trial.hardware import Hardware
+from dabench.orchestrator.trial.loop import Training
+
+TASK, BATCH, STEPS = "mnist:usps", 128, 40
+TLLIB = {
+    "bottleneck": 256,
+    "discriminator_width": 1024,
+    "discriminator_depth": 2,
+    "discriminator_norm": True,
+}
+
+
+def main(bench: Bench) -> None:
+    folder = str(image_folders(bench, TASK))
+    plans = []
+    for method in "dann", "source_only":
+        one_core = Options(method, folder, BATCH, method == "dann", 1, 0, device=bench.device)
+        plans += [(one_core, 1), (at_its_best(bench, one_core), bench.cores)]
+    for options, cores in plans:
+        _measure(bench, options, cores)
+
+
+def _measure(bench: Bench, options: Options, cores: int) -> None:
+    hardware, keys = Hardware(bench.device, cores), TLLIB if options.wide else {}
+    spec = digit_spec(bench, options.method, TASK, batch_size=BATCH, **keys)
+    script, training = Script(options), Training(spec, bench.data, hardware)
+    sizes = (sum(p.numel() for p in net.parameters()) for net in (script.model, training.method))
+    assert len(set(sizes)) == 1, "the two networks differ"
+    batch = replace(training.feed.batch(0), progress=torch.tensor(0.5, device=bench.device))
+
+    def network_alone() -> None:
+        sum(training.method.losses(batch).values()).backward()
+        training.optimizer.step()
+        training.optimizer.zero_grad()
+
+    rounds = []
+    for _ in range(1 + (bench.rounds or 7)):  # the first warms up
+        torch.set_num_threads(options.threads)
+        bench.seconds(script.take_step, 8)  # uses up what its workers loaded in the meantime
+        theirs = bench.seconds(script.take_step, STEPS)
+        with hardware.configured(deterministic=False):
+            ours = [bench.seconds(step, STEPS) for step in (training.take_step, network_alone)]
+        rounds.append((theirs, *ours))
+
+    case = f"{options.method} step on {cores} cores"
+    against = f"conventional ({options.threads} threads, {options.workers} workers) / ours"
+    compare(f"{case}, {against}", [r[:2] for r in rounds[1:]], "≥ 2.2")
+    if options.wide:
+        compare(f"{case}, ours / network alone", [r[1:] for r in rounds[1:]], "≤ 1.05")
+    with hardware.configured(deterministic=False):
+        with FlopCounterMode(display=False) as counter:
+            network_alone()
+        flops, rate = counter.get_total_flops(), _multiply_rate(bench)
+    print(f"  ceiling: {flops / 1e9:.1f} GFLOP at {rate / 1e9:.0f} a second: {duration(flops / rate)}")
+
+
+def _multiply_rate(bench: Bench, side: int = 1024) -> float:
+    """The better of PyTorch's two CPU libraries: oneDNN runs convolutions, and BLAS the rest."""
+    matrix = torch.rand(side, side, device=bench.device)
+    forms = [matrix, matrix.to_mkldnn()] if bench.device == "cpu" else [matrix]
+    seconds = min(
+        statistics.median(
+            bench.seconds(lambda m=form: torch.nn.functional.linear(m, m), 5) for _ in range(5)
+        )
+        for form in forms
+    )
+    return 2 * side**3 / seconds
