@@ -1,13 +1,9 @@
 """DomainBed's augmentation at 224 × 224 on PACS, on one core: Pillow an image against dabench.
 
-    python benchmarks/augmentation.py DATA_DIR PACS_FOLDER_OR_ARCHIVE
-
 Both sides give the same number of batches from each domain, as floats in [0, 1]. Normalising is
 left out of both: in dabench the network does it.
 """
 
-import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +15,7 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
+from benchmarks.bench import Bench, compare
 from dabench.datasets.batches import Batches, Images, View
 from dabench.datasets.class_folders import find_domain_folder
 from dabench.datasets.files import Files
@@ -84,12 +81,9 @@ def _time(run_step: Callable[[int], None], round_: int) -> float:
     return (time.process_time() - start) / (STEPS * BATCH * len(SUITE.domains))
 
 
-if __name__ == "__main__":
-    data_dir, originals = map(Path, sys.argv[1:])
-    pairs = measure(data_dir, originals, rounds=5)
-    conventional, ours = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
-    ratios = sorted(a / b for a, b in pairs)
-    print(
-        f"Pillow {conventional:.2f} ms an image, dabench {ours:.2f} ms: "
-        f"{statistics.median(ratios):.1f}× ({ratios[0]:.1f}–{ratios[-1]:.1f})"
-    )
+def main(bench: Bench) -> None:
+    if bench.pacs:
+        pairs = measure(bench.data, bench.pacs, bench.rounds or 7)
+        compare("DomainBed's augmentation of an image, PIL / ours", pairs, "≥ 4")
+    else:
+        print("augmentation: skipped, as it needs --pacs")

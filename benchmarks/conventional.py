@@ -97,7 +97,9 @@ class Script:
     def accuracy(self, loader: DataLoader) -> float:
         self.model.eval()
         correct = sum(
-            (self.head(self.features(images.to(self.options.device))).argmax(1).cpu() == labels).sum()
+            (
+                self.head(self.features(images.to(self.options.device))).argmax(1).cpu() == labels
+            ).sum()
             for images, labels in loader
         )
         self.model.train()

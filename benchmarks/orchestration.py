@@ -23,7 +23,9 @@ def main(bench: Bench) -> None:
     bare_trial()
     bare = bench.seconds(bare_trial, 20)
     for trials in 100, 1000:
-        wall = bench.dabench(bench.scratch / f"tiny-{trials}", "grid", "run", grid, "--seeds", trials)
+        wall = bench.dabench(
+            bench.scratch / f"tiny-{trials}", "grid", "run", grid, "--seeds", trials
+        )
         added = wall / trials - bare / bench.cores
         print(
             f"{trials:,} trials of {bare:.3f} s on {bench.cores} cores: {wall:.1f} s, "

@@ -31,7 +31,9 @@ def main(bench: Bench) -> None:
     folder = bench.scratch / "large"
     trials = _fill(bench, grid, folder)
     for command in ("grid", "plan", grid), ("leaderboard", "export", "-o", folder / "out.csv"):
-        times, peaks = zip(*(_run(bench, folder, command) for _ in range(bench.rounds or 3)), strict=True)
+        times, peaks = zip(
+            *(_run(bench, folder, command) for _ in range(bench.rounds or 3)), strict=True
+        )
         print(
             f"{command[0]} {command[1]} over {trials:,} trials: {statistics.median(times):.1f} s "
             f"({min(times):.1f}–{max(times):.1f}), {max(peaks) / 1e9:.2f} GB. target ≤ 5 s, 1 GB",

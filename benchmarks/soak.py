@@ -58,7 +58,9 @@ def main(bench: Bench) -> None:
     expected, found = (pd.read_parquet(w / "grids/soak/trials.parquet") for w in (calm, rough))
     same = (expected.weights_sha256 == found.weights_sha256).sum()
     repeats = list(_repeated_seconds(diary))
-    print(f"Kills: {dict(kills)}. Of {len(finished)} trials that had finished, {len(lost)} were lost.")
+    print(
+        f"Kills: {dict(kills)}. Of {len(finished)} trials that had finished, {len(lost)} were lost."
+    )
     print(f"{same} of {len(found)} trials have the weights of an undisturbed run.")
     print(
         f"{len(repeats)} restarts repeated {sum(repeats) / len(repeats):.2f} s on average "

@@ -62,7 +62,9 @@ def _measure(bench: Bench, options: Options, cores: int) -> None:
         with FlopCounterMode(display=False) as counter:
             network_alone()
         flops, rate = counter.get_total_flops(), _multiply_rate(bench)
-    print(f"  ceiling: {flops / 1e9:.1f} GFLOP at {rate / 1e9:.0f} a second: {duration(flops / rate)}")
+    print(
+        f"  ceiling: {flops / 1e9:.1f} GFLOP at {rate / 1e9:.0f} a second: {duration(flops / rate)}"
+    )
 
 
 def _multiply_rate(bench: Bench, side: int = 1024) -> float:

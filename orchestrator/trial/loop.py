@@ -25,6 +25,7 @@ from dabench.orchestrator.trial.feed import Feed
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.history import Evaluation
 from dabench.orchestrator.trial.meter import LossMeter
+from dabench.orchestrator.trial.onednn import use_onednn
 from dabench.orchestrator.trial.optimizer import build_optimizer, scale_learning_rates
 from dabench.orchestrator.trial.parts import Parts, split
 from dabench.orchestrator.trial.spec import TrialSpec, pick, weights_path
@@ -68,6 +69,8 @@ class Training:
         self.method.train()
         if spec.loop.compile != "none":
             compile_backbones(self.method, spec.loop.compile)
+        elif (hardware.device, spec.loop.precision) == ("cpu", "float32"):
+            use_onednn(self.method)
         self.optimizer = build_optimizer(self.method)
 
         self.step = 0
