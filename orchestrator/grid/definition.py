@@ -32,6 +32,7 @@ MOST_TRIALS = 100_000
 LARGEST_FILE = 2**18
 
 Item = str | Mapping[str, Any]  # a name, or a name with keys, as YAML text or already read
+Dataset = tuple[str, Mapping[str, Any]]  # a suite or task, and its keys
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Grid:
     name: str = "default"
     methods: tuple[Variant, ...] = ()
     datasets: tuple[str, ...] = ()
-    dataset_keys: tuple[tuple[str, Mapping[str, Any]], ...] = ()  # as `set`, by suite or task
+    dataset_keys: tuple[Dataset, ...] = ()  # as `set`, by suite or task
     seeds: Sequence[int] = (0,)
     set: Mapping[str, Any] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)  # as `set`, but over a variant's keys
@@ -86,7 +87,7 @@ def load_grid(
         name=grid.name if name is None else name,
         methods=tuple(_variant(_parsed(item, "-m")) for item in methods or ()) or grid.methods,
         datasets=tuple(dataset for dataset, _ in named) or grid.datasets,
-        dataset_keys=(*grid.dataset_keys, *(item for item in named if item[1])),
+        dataset_keys=_overlaid(grid.dataset_keys, named),
         seeds=grid.seeds if seeds is None else _seeds(seeds),
         flags=read_flags(assignments),
         selection=grid.selection if selection is None else find_rule(selection),
@@ -100,6 +101,13 @@ def load_grid(
         grid = replace(grid, keep=(*grid.keep, grid.selection))
     _check(grid)
     return grid
+
+
+def _overlaid(under: Sequence[Dataset], over: Sequence[Dataset]) -> tuple[Dataset, ...]:
+    """The file's keys for each dataset, with those that -d gives for it on top."""
+    listed_keys, named = dict(under), dict(over)
+    kept = [(name, keys) for name, keys in under if not named.get(name)]
+    return (*kept, *((name, {**listed_keys.get(name, {}), **keys}) for name, keys in over if keys))
 
 
 def read_flags(assignments: Sequence[str] | Mapping[str, Any] | None) -> dict[str, Any]:

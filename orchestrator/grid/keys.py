@@ -49,6 +49,11 @@ def keys_of(method: type[Method]) -> dict[str, Key]:
 
 def checked_value(method: type[Method], name: str, value: Any) -> Any:
     """In one spelling, so that `lr: 1` and `lr: 1.0` are the same trial."""
+    if isinstance(value, list) and not isinstance(keys_of(method)[name].default, list | tuple):
+        raise InputError(
+            f"{method.name}'s {name} cannot be a list. To try several values, "
+            "give each a variant, or put them in search.space."
+        )
     value = check(keys_of(method)[name].kind, value, f"{method.name}'s {name}")
     if name == "backbone":
         return find_backbone(value).name

@@ -1,0 +1,62 @@
+import pytest
+
+from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
+from dabench.orchestrator.grid.plan import plan_grid
+from dabench.orchestrator.workspace.data_folder import DataFolder
+
+LAYERS = """
+methods: [source_only, dann, {dann: {lr: 5}}]
+datasets:
+  - pacs/rest:sketch: {lr: 3, dann.lr: 4}
+  - pacs: {lr: 2}
+  - quickstart
+set: {lr: 1}
+"""
+
+
+def rates(plan):
+    found = {}
+    for cell in plan.cells:
+        found.setdefault(cell.task.target, []).append(cell.hparams["lr"])
+    return found
+
+
+def test_set_yields_to_a_suite_then_a_task_then_a_variant_then_a_flag(plan):
+    found = rates(plan(LAYERS))
+    assert (found["tilted"], found["photo"], found["sketch"]) == ([1, 1, 5], [2, 2, 5], [3, 4, 5])
+    assert rates(plan(LAYERS, assignments=["lr=6"]))["sketch"] == [6, 6, 6]
+
+
+def test_narrowing_keeps_a_datasets_keys_however_the_task_is_spelled(plan):
+    tasks = ["PACS/photo+cartoon+art-painting:sketch", "pacs/photo:cartoon"]
+    assert rates(plan(LAYERS, datasets=tasks)) == {"sketch": [3, 4, 5], "cartoon": [2, 2, 5]}
+
+
+def test_a_dataset_flag_may_carry_keys_over_the_files(plan):
+    found = rates(plan(LAYERS, datasets=["pacs/rest:sketch: {dann.lr: 7}"]))
+    assert found == {"sketch": [3, 7, 5]}
+
+
+def test_a_variants_datasets_limit_its_row_and_are_no_part_of_its_name(plan):
+    cells = plan("""
+methods: [{dann: {datasets: [quickstart]}}, {dann: {datasets: pacs/rest:photo}}]
+datasets: [quickstart, pacs]""").cells
+    assert [(cell.task.target, str(cell.row)) for cell in cells] == [
+        ("tilted", "dann"),
+        ("photo", "dann"),
+    ]
+
+
+def test_1e_minus_3_is_a_number(plan):
+    assert plan("set: {lr: 1e-3}").cells[0].hparams["lr"] == 0.001
+
+
+def test_a_row_without_source_only_on_its_backbone_gets_the_variant_to_add(plan):
+    [warning] = plan("methods: [source_only, dac_p]").warnings
+    assert "-m 'source_only: {backbone: resnet8}'" in warning
+    assert plan(methods=["source_only: {backbone: resnet8}", "dac_p"]).warnings == []
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in BUILT_IN.glob("*.yaml")))
+def test_every_built_in_grid_plans(name, tmp_path):
+    assert plan_grid(load_grid(name), DataFolder(tmp_path)).cells

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from dabench.methods import list_methods
+from dabench.orchestrator.cli.main import app
+from dabench.orchestrator.grid.plugins import find_plugins
+from dabench.orchestrator.invariants import check_method
+
+TESTS = Path(__file__).parents[1]
+BROKEN = TESTS / "support" / "broken_methods.py"
+EXAMPLE = TESTS.parent / "examples" / "my_method.py"
+
+
+@pytest.mark.parametrize("method", list_methods())
+def test_every_method_keeps_every_invariant_in_each_of_its_settings(method):
+    findings = check_method(method)
+    assert len(findings) >= 5
+    assert [finding for finding in findings if finding.status != "holds"] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "invariant"),
+    [
+        ("unseeded", "a repeat"),
+        ("reads_labels", "target labels"),
+        ("reads_images", "target images"),
+        ("never_adapts", "target images"),
+        ("learns_when_tested", "evaluating"),
+        ("forgets", "a resumed trial"),
+    ],
+)
+def test_a_method_that_breaks_one_invariant_is_blamed_for_that_one(method, invariant):
+    keys = {"setting": "da"} if method == "never_adapts" else {"setting": "dg"}
+    findings = check_method(method, find_plugins([BROKEN]), keys)
+    [broken] = [finding for finding in findings if finding.status == "broken"]
+    assert broken.invariant.startswith(invariant)
+
+
+def test_the_worked_example_is_short_and_passes_the_command():
+    done = CliRunner().invoke(app, ["methods", "check", "min_entropy", "--plugin", str(EXAMPLE)])
+    assert (done.exit_code, done.stdout.count("holds")) == (0, 5)
+    assert len(EXAMPLE.read_text().splitlines()) < 40
+
+
+def test_a_method_that_raises_exits_1_with_its_line_and_claims_nothing():
+    command = ["methods", "check", "crashes", "--plugin", str(BROKEN), "--set", "setting=dg"]
+    done = CliRunner().invoke(app, [*command, "--json"])
+    first, *others = json.loads(done.stdout)
+    assert done.exit_code == 1
+    assert "broken_methods.py" in first["cause"] and "a slip" in first["cause"]
+    assert {finding["status"] for finding in others} == {"unchecked"}
