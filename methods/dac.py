@@ -55,7 +55,7 @@ class DAC(Method):
         if not find_backbone(settings.backbone).residual:
             return f"it replaces layers of a ResNet, and {settings.backbone} is not one"
         for key in ("content_stages", "style_stages"):
-            if (stages := getattr(settings, key, "paper")) not in ("paper", 0):
+            if isinstance(stages := getattr(settings, key, "paper"), int) and stages:
                 count = _stage_count(settings.backbone)
                 if stages < 0 or not all(1 <= stage <= count for stage in _numbers(stages) or ()):
                     return f"{key} is {stages}, and {settings.backbone} has stages 1 to {count}"

@@ -60,7 +60,9 @@ class DAN(Alignment):
     def sigmas(self, distances: Tensor) -> Iterable[Tensor | float]:
         if self.settings.kernels != "median":
             return FIXED_SIGMAS[self.settings.kernels]
-        rows, columns = torch.triu_indices(*distances.shape, offset=1, device=distances.device)
+        rows, columns = torch.triu_indices(
+            len(distances), len(distances), 1, device=distances.device
+        )
         # Not detached: against a fixed width, the cheapest way to agree is to shrink to nothing.
         median = distances[rows, columns].median().clamp(min=1e-12)
         return [median * multiple for multiple in MEDIAN_MULTIPLES]

@@ -59,7 +59,7 @@ def find_method(typed: str, plugins: Iterable[Plugin] = ()) -> type[Method]:
 
 
 @cache
-def settings_class(method: type[Method]) -> type[Settings]:
+def settings_class(method: type) -> type[Settings]:
     return get_type_hints(method)["settings"]
 
 

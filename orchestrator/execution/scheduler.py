@@ -35,7 +35,7 @@ def _halving() -> ASHAScheduler:
         "score",
         "max",
         max_t=1,
-        grace_period=0.25,
+        grace_period=0.25,  # type: ignore[arg-type]
         reduction_factor=2,
         stop_last_trials=False,
     )

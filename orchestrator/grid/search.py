@@ -13,7 +13,7 @@ from dabench.names import choose
 from dabench.orchestrator.grid.values import check, mapping, section
 from dabench.seeds import derive_seed
 
-RANGES = {"uniform": Uniform, "log_uniform": LogUniform}
+RANGES: dict[str, type[Uniform | LogUniform]] = {"uniform": Uniform, "log_uniform": LogUniform}
 # The samples of a row share its budget, its network and its data.
 NEVER_SEARCHED = (
     *("steps", "eval_every", "patience", "backbone", "weights", "image_size"),

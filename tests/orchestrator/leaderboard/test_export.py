@@ -13,10 +13,23 @@ from dabench.errors import InputError
 from dabench.orchestrator.selection import RULES
 from support.made_up import MadeUpGrid
 
-CONTRACT = (
-    "suite task method variant setting backbone data selection metric mean stderr seeds "
-    "seeds_planned samples trial_ids"
-).split()
+CONTRACT = [
+    "suite",
+    "task",
+    "method",
+    "variant",
+    "setting",
+    "backbone",
+    "data",
+    "selection",
+    "metric",
+    "mean",
+    "stderr",
+    "seeds",
+    "seeds_planned",
+    "samples",
+    "trial_ids",
+]
 NAMES = ["=1+1", "<b>", "a_b&c", "x|*y*", "[1]\\z{", "50% $#~^", "_under_", "café 猫", 'a"b`c']
 
 

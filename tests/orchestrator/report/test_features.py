@@ -23,7 +23,12 @@ def test_more_features_than_images_or_unequal_counts_do_not_make_alike_domains_l
 def test_collapsed_features_are_described_and_too_few_or_overflowed_ones_are_not():
     def stored(count, value):
         features, labels = np.full((count, 4), value, np.float16), np.zeros(count, int)
-        return dict(source=features, target=features, source_labels=labels, target_labels=labels)
+        return {
+            "source": features,
+            "target": features,
+            "source_labels": labels,
+            "target_labels": labels,
+        }
 
     assert describe(stored(20, 0))["distance"] == 0
     assert describe(stored(3, 0)) is None
