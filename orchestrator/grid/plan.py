@@ -114,11 +114,13 @@ def _check_size(grid: Grid, cells: Sequence[Cell]) -> None:
 def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
     *sources, target = manifests
     needed = {"supervised": [target], "semi": manifests}.get(cell.hparams["setting"], sources)
+    teaching = {domain.name for domain in cell.suite.domains if domain.labelled}
     for manifest in needed:
-        if not manifest.labelled:
+        if not (manifest.labelled and manifest.domain in teaching):
+            lacking = "none for its training images" if manifest.labelled else "none"
             raise InputError(
                 f"{cell.row.method.name} cannot run on {cell.task}: "
-                f"it would train on the labels of {manifest.domain}, which has none."
+                f"it would train on the labels of {manifest.domain}, which has {lacking}."
             )
     if any(source.classes != target.classes for source in sources):
         raise InputError(

@@ -1,10 +1,11 @@
-"""Which target images each selection rule may look at. No choice here reads a label."""
+"""Which target images each selection rule may look at. No choice depends on an image's class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from dabench.datasets.splits import Part, split_target
+from dabench.datasets.suite import UNLABELLED
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.spec import TrialSpec
 from dabench.seeds import derive_seed
@@ -35,11 +36,15 @@ def choose_probes(spec: TrialSpec, parts: Parts) -> Probes:
     if spec.protocol.scored == "adapted" and spec.protocol.adapted < 1:
         rest = Part(store, np.setdiff1d(np.flatnonzero(store.splits == "train"), adapted.rows))
         return Probes(unlabelled, rest.rows, sample(rest, MOST_PROBED, seed))
-    pool = adapted if store.manifest.labelled else scored
+    pool = scored if _has_labels(scored) and not _has_labels(adapted) else adapted
     if parts.few:  # the method trains on those labels
         pool = Part(store, np.setdiff1d(pool.rows, parts.few.rows))
     few = sample(pool, min(int(HELD_OUT_SHARE * len(pool)), MOST_PROBED), seed)
     return Probes(unlabelled, few, few)
+
+
+def _has_labels(part: Part) -> bool:
+    return bool((part.store.labels[part.rows] != UNLABELLED).any())
 
 
 def sample(part: Part, count: int, seed: int) -> np.ndarray:
