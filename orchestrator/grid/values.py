@@ -12,6 +12,11 @@ from ruamel.yaml.error import MarkedYAMLError
 from dabench.errors import InputError
 from dabench.names import choose, normalize
 
+UNSEEN = {  # what breaks YAML and cannot be seen in an editor
+    "\t": "Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "It holds no-break spaces, as copied text may: type plain ones.",
+}
+
 _adapter = cache(TypeAdapter)
 
 
@@ -21,7 +26,9 @@ def parse_yaml(content: str | bytes, where: str) -> Any:
         return YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}.") from error
+        typed = content if isinstance(content, str) else content.decode(errors="replace")
+        advice = (advice for character, advice in UNSEEN.items() if character in typed)
+        raise InputError(" ".join([f"{where}{line}: {error.problem}.", *advice])) from error
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{where} is not YAML in UTF-8: {str(error).splitlines()[0]}") from error
 

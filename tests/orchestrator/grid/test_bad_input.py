@@ -7,7 +7,7 @@ from dabench.orchestrator.workspace.data_folder import DataFolder
 
 SEARCH = "search: {samples: 3, space: {%s}}"
 BAD_FILES = {
-    "methods: [dnan]": "Unknown method 'dnan'. Did you mean 'dann'",
+    "methods: [dannn]": "Unknown method 'dannn'. Did you mean 'dann'",
     "datasets: [digts]": "Did you mean 'digits'",
     "datasets: [digits/mnist:ups]": "Did you mean 'usps'",
     "datasets: [digits/mnist]": "is not a task",
@@ -17,7 +17,7 @@ BAD_FILES = {
     "datasets: [{quickstart: {stps: 1}}]": "Did you mean 'steps'",
     "seed: 3": "Unknown grid key 'seed'. Did you mean 'seeds'",
     "set: {stpes: 3}": "Did you mean 'steps'",
-    "set: {dnan.lr: 3}": "Did you mean 'dann'",
+    "set: {dannn.lr: 3}": "Did you mean 'dann'",
     "methods: [{dann: {max_lamda: 1}}]": "Did you mean 'max_lambda'",
     "methods: [{dann: {}, adda: {}}]": "one method an item",
     "methods: [{dann: {datasets: [pacs]}}]": "No method runs",
@@ -37,6 +37,9 @@ BAD_FILES = {
     "set: {lr: 1, lr: 2}": 'duplicate key "lr"',
     "set: {batch-size: 8, batch_size: 9}": "'batch_size' twice",
     "seeds: 1\nseeds: 2": "line 2: .*duplicate",
+    "set:\n\tlr: 1": "line 2: .*spaces, not tabs",
+    "name:\xa0mine\nseeds: 2": "no-break spaces",
+    "set:\n  lr: 0,001": "lr cannot be '0,001'",
     "seeds: 0": "seeds cannot be 0",
     "seeds: [1, 1]": "each only once",
     "seeds: 100001": "too many",
@@ -91,6 +94,6 @@ def test_data_that_cannot_be_had_comes_with_the_command_that_takes_it_from_a_fol
 
 
 def test_the_command_prints_one_message_and_exits_2_before_it_writes_anything(user):
-    done = user.run("grid", "run", "-m", "dnan", "-d", "quickstart", exits=2)
+    done = user.run("grid", "run", "-m", "dannn", "-d", "quickstart", exits=2)
     assert done.stderr.startswith("Error: Unknown method") and done.stderr.count("\n") == 1
     assert not user.workspace.exists()

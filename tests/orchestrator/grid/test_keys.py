@@ -51,6 +51,16 @@ def test_1e_minus_3_is_a_number(plan):
     assert plan("set: {lr: 1e-3}").cells[0].hparams["lr"] == 0.001
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_from_windows_with_quoted_values_reads_the_same(encoding, tmp_path):
+    keys = 'set: {lr: "1e-3", steps: "20", freeze_bn: "False"}'
+    text = f"# Café\nmethods: dann\ndatasets: quickstart\nseeds: '2'\n{keys}"
+    (file := tmp_path / "grid.YAML").write_text(text, encoding, newline="\r\n")
+    planned = plan_grid(load_grid(file), DataFolder(tmp_path))
+    found = map(planned.cells[0].hparams.get, ("lr", "steps", "freeze_bn"))
+    assert (*found, list(planned.grid.seeds)) == (0.001, 20, False, [0, 1])
+
+
 def test_a_row_without_source_only_on_its_backbone_gets_the_variant_to_add(plan):
     [warning] = plan("methods: [source_only, dac_p]").warnings
     assert "-m 'source_only: {backbone: resnet8}'" in warning
