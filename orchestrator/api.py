@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ import pandas as pd
 from dabench.orchestrator import run as runner
 from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 from dabench.orchestrator.grid.definition import Item, load_grid
+from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.classifier import Classifier
 from dabench.orchestrator.model.predict import find_images, label_images
 from dabench.orchestrator.model.trained import load_trained
+from dabench.orchestrator.model.winners import Winner, find_winners
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -49,8 +52,7 @@ def run(
     )
     data = DataFolder(data_dir or os.environ.get("DABENCH_DATA") or DEFAULT_DATA_DIR)
     tables = runner.run(loaded, _workspace(workspace), data, options)
-    unfinished = (result for result in tables.results.values() if result.status != "done")
-    if failures := [r for r in unfinished if not (r.pruned and tables.grid.early_stopping)]:
+    if failures := unfinished(tables.grid, tables.results):
         warnings.warn(
             f"{len(failures)} of {len(tables.results)} trials did not finish; dabench.trials() "
             f"lists them. The first: {failures[0].error or failures[0].status}",
@@ -69,6 +71,14 @@ def leaderboard(
 def trials(name: str | None = None, *, workspace: Place | None = None) -> pd.DataFrame:
     """A row for each of a grid's trials."""
     return Tables.load(_workspace(workspace), name).trials
+
+
+def winners(
+    name: str | None = None, *, selection: str | None = None, workspace: Place | None = None
+) -> pd.DataFrame:
+    """The trial and step that a rule chooses, for each task, method and seed."""
+    found = find_winners(Tables.load(_workspace(workspace), name), selection)
+    return pd.DataFrame(map(astuple, found), columns=[field.name for field in fields(Winner)])
 
 
 def load_model(

@@ -1,8 +1,7 @@
 """`dabench grid …`"""
 
-from collections import Counter
+from dataclasses import astuple
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +13,7 @@ from dabench.orchestrator.cli.options import (
     DataDirOption,
     JsonOption,
     NameArgument,
+    PluginOption,
     SelectionOption,
     TrackingOption,
     WorkspaceOption,
@@ -51,10 +51,6 @@ Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The gr
 Samples = Annotated[
     int | None, typer.Option(metavar="N", help="Search N configurations; the first is the default.")
 ]
-Plugins = Annotated[
-    list[Path] | None,
-    typer.Option("--plugin", metavar="FILE", help="A file with a method of your own. Repeatable."),
-]
 Address = Annotated[
     str | None,
     typer.Option(envvar="RAY_ADDRESS", metavar="HOST:PORT", help="Join a running Ray cluster."),
@@ -69,7 +65,9 @@ CheckpointEvery = Annotated[
     ),
 ]
 
-MOST_LISTED = 20
+SHOWN_KEYS = "backbone", "steps"
+MOST_LISTED = 20  # failures at the end of a run
+MOST_ROWS = 100  # beyond this, `status` lists only the trials that are running or went wrong
 
 
 @app.command()
@@ -82,7 +80,7 @@ def run(
     name: Name = None,
     samples: Samples = None,
     selection: SelectionOption = None,
-    plugins: Plugins = None,
+    plugins: PluginOption = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -96,6 +94,7 @@ def run(
     loaded = load_grid(
         grid, methods, datasets, seeds, assignments, name, samples, selection, plugins
     )
+    from dabench.orchestrator.grid.status import unfinished
     from dabench.orchestrator.run import RunOptions, run
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
@@ -107,18 +106,11 @@ def run(
         err.print("Interrupted. Finished trials are saved, and the same command carries on.")
         raise typer.Exit(130) from None
     print_views(tables.view())
-    entries = tables.grid.trials
-    unfinished = {
-        trial_id: result
-        for trial_id, result in tables.results.items()
-        if result.status == "diverged" or not tables.grid.settled(entries[trial_id], result)
-    }
-    if unfinished:
-        for trial_id, result in list(unfinished.items())[:MOST_LISTED]:
-            label = entries[trial_id].label
-            err.print(f"{result.status}: {label} [{trial_id}]: {result.error}")
+    if failures := unfinished(tables.grid, tables.results):
+        for trial in failures[:MOST_LISTED]:
+            err.print(f"{trial.status}: {trial.trial} [{trial.trial_id}]: {trial.error}")
         err.print(
-            f"{len(unfinished)} of {len(tables.results)} trials did not finish. "
+            f"{len(failures)} of {len(tables.results)} trials did not finish. "
             "`dabench trial show ID` has the details; --retry-failed runs the failed ones again."
         )
         raise typer.Exit(1)
@@ -134,7 +126,7 @@ def plan(
     name: Name = None,
     samples: Samples = None,
     selection: SelectionOption = None,
-    plugins: Plugins = None,
+    plugins: PluginOption = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -159,21 +151,11 @@ def plan(
     if as_json:
         print_json(outlook)
         return
-    print_table(
-        ("task", "method", "variant", "backbone", "steps", "trials", "to train"),
-        [
-            (
-                c.task,
-                c.method,
-                c.variant,
-                c.hparams["backbone"],
-                c.hparams["steps"],
-                c.trials,
-                c.to_train,
-            )
-            for c in outlook.cells
-        ],
-    )
+    rows = [
+        (c.task, c.method, c.variant, *map(c.hparams.get, SHOWN_KEYS), c.trials, c.to_train)
+        for c in outlook.cells
+    ]
+    print_table(("task", "method", "variant", *SHOWN_KEYS, "trials", "to train"), rows)
     print(f"\n{outlook.name}: {outlook.trials} trials, {outlook.to_train} to train.")
     if outlook.estimated:
         print(
@@ -191,28 +173,18 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show how far a grid's trials have come, also while it runs."""
+    from dabench.orchestrator.grid.status import grid_status
     from dabench.orchestrator.workspace.workspace import Workspace
 
     store = Workspace(workspace)
     grid = store.grid(name)
-    results = store.results(grid.trials)
-    counts = Counter(result.status for result in results.values())
-    trials = [
-        {
-            "trial_id": trial_id,
-            "trial": entry.label,
-            "status": results[trial_id].status,
-            "steps": results[trial_id].steps,
-            "of": entry.hparams["steps"],
-            "error": results[trial_id].error,
-        }
-        for trial_id, entry in grid.trials.items()
-    ]
+    found = grid_status(grid, store.results(grid.trials))
     if as_json:
-        print_json({"name": grid.name, "counts": counts, "trials": trials})
+        print_json(found)
         return
-    if len(trials) > 5 * MOST_LISTED:
-        trials = [trial for trial in trials if trial["status"] not in ("done", "pending")]
+    trials = found.trials
+    if len(trials) > MOST_ROWS:
+        trials = [trial for trial in trials if trial.status not in ("done", "pending")]
     if trials:
-        print_table(list(trials[0]), [list(trial.values()) for trial in trials])
-    print(f"\n{grid.name}: {', '.join(f'{count} {state}' for state, count in counts.items())}.")
+        print_table(list(vars(trials[0])), map(astuple, trials))
+    print(f"\n{grid.name}: {', '.join(f'{n} {state}' for state, n in found.counts.items())}.")

@@ -1,5 +1,6 @@
 """`dabench trial …`"""
 
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from dabench.errors import InputError
 from dabench.orchestrator.cli.options import (
     DEFAULT_WORKSPACE,
     JsonOption,
+    NameArgument,
     PluginOption,
     SelectionOption,
     TrackingOption,
@@ -19,9 +21,29 @@ from dabench.orchestrator.cli.output import err, print_json, print_table
 if TYPE_CHECKING:
     from dabench.orchestrator.model.trained import Trained
 
-app = typer.Typer(help="Look into one trial, and use its model.", no_args_is_help=True)
+app = typer.Typer(help="Find a trial, look into it and use its model.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A trial's id, or its start.")]
+
+
+@app.command()
+def winners(
+    name: NameArgument = None,
+    selection: SelectionOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """List the trial and step that a rule chooses, for each task, method and seed."""
+    from dabench.orchestrator.leaderboard.tables import Tables
+    from dabench.orchestrator.model.winners import Winner, find_winners
+    from dabench.orchestrator.workspace.workspace import Workspace
+
+    found = find_winners(Tables.load(Workspace(workspace), name), selection)
+    if as_json:
+        print_json(found)
+    else:
+        rows = [[_cell(value) for value in astuple(winner)] for winner in found]
+        print_table([field.name for field in fields(Winner)], rows)
 
 
 @app.command()
@@ -54,7 +76,7 @@ def show(
     if names := list(dict.fromkeys(name for point in curves for name in point)):
         print()
         rows = [
-            [e.step, *(f"{point[name]:.4g}" if name in point else "" for name in names)]
+            [e.step, *(_cell(point.get(name)) for name in names)]
             for e, point in zip(result.history, curves, strict=True)
         ]
         print_table(["step", *names], rows)
@@ -122,6 +144,10 @@ def export(
         _write(output, to_pt2(trained))
     if mlflow:
         print(log_to_mlflow(trained, Workspace(workspace), tracking_uri))
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _load(workspace: str, prefix: str, rule: str | None, plugins: list[str] | None) -> "Trained":

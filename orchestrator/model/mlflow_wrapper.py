@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from mlflow.models import set_model
@@ -17,8 +18,7 @@ class ImageClassifier(PythonModel):
         self.network = torch.export.load(context.artifacts["program"], extra_files=files).module()
         self.classes = json.loads(files["classes.json"])
 
-    # MLflow reads type hints here as a schema, and has none for an array of images.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: np.ndarray, params: Any = None) -> pd.DataFrame:
         confidences, labels = self.network(torch.tensor(model_input)).max(1)
         names = [self.classes[label] for label in labels.tolist()]
         return pd.DataFrame({"label": names, "confidence": confidences.tolist()})

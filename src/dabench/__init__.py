@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 from dabench.errors import InputError, RunAborted
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.api import leaderboard, load_model, predict, run, trials
+    from dabench.orchestrator.api import leaderboard, load_model, predict, run, trials, winners
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunAborted", "leaderboard", "load_model", "predict", "run", "trials"]
+__all__ = [
+    "InputError",
+    "RunAborted",
+    "leaderboard",
+    "load_model",
+    "predict",
+    "run",
+    "trials",
+    "winners",
+]
 
 
 def __getattr__(name: str) -> Any:

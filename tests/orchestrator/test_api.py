@@ -11,7 +11,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "my_method.py"
 NOTEBOOK = f"""
 import dabench
 methods = ["source_only", {{"min_entropy": {{"entropy_weight": 0.5}}}}]
-board = dabench.run(methods=methods, datasets="quickstart", set={{"steps": 4}}, plugins={str(EXAMPLE)!r})
+plugin = {str(EXAMPLE)!r}
+board = dabench.run(methods=methods, datasets="quickstart", set={{"steps": 4}}, plugins=plugin)
 board.to_parquet("board.parquet")
 """
 
@@ -34,4 +35,4 @@ def test_three_lines_run_a_grid_with_a_plugin_and_give_its_leaderboard(user):
 
 def test_bad_input_raises_the_commands_message(tmp_path):
     with pytest.raises(dabench.InputError, match="Did you mean 'dann'"):
-        dabench.run(methods="dnan", datasets="quickstart", workspace=tmp_path, data_dir=tmp_path)
+        dabench.run(methods="dannn", datasets="quickstart", workspace=tmp_path, data_dir=tmp_path)

@@ -3,9 +3,6 @@
 import gc
 import random
 
-import torch
-import torch.nn.functional as F
-
 from dabench.methods.dann import DANN
 from dabench.methods.source_only import SourceOnly
 from dabench.orchestrator.trial.loop import Training
@@ -32,9 +29,8 @@ class ReadsLabels(SourceOnly):
 
     def losses(self, batch):
         scored = self.scored = self.scored or scored_images_of(self)
-        labels = torch.tensor(scored.store.labels[scored.rows]).long()
-        logits = self.head(self.encoder(batch.source.images)).logits
-        return {"class": F.cross_entropy(logits, labels[: len(logits)])}
+        mean_label = float(scored.store.labels[scored.rows].mean())
+        return {"class": super().losses(batch)["class"] * mean_label}
 
 
 class ReadsImages(SourceOnly):
@@ -59,7 +55,7 @@ class LearnsWhenTested(SourceOnly):
 
     def predict(self, images, domain):
         if domain == "source":
-            self.head.classifier.weight.data *= 0.9
+            self.head.classifier[-1].weight.data *= 0.9
         return super().predict(images, domain)
 
 

@@ -17,9 +17,9 @@ class Shop:
         self.photos, self.data = folder / "photos", folder / "data"
         self.workspace = Workspace(folder / "runs")
         random = np.random.RandomState(0)
-        for name, colour in COLOURS.items():
+        for initial, (name, colour) in zip("rgb", COLOURS.items(), strict=True):
             for index in range(12):
-                for path in f"studio/{name}/{index}.png", f"street/{name[1]}{index}.png":
+                for path in f"studio/{name}/{index}.png", f"street/{initial}{index}.png":
                     (self.photos / path).parent.mkdir(parents=True, exist_ok=True)
                     pixels = random.normal(colour, 30, (30, 40, 3)).clip(0, 255).astype(np.uint8)
                     Image.fromarray(pixels).save(self.photos / path)
@@ -30,6 +30,7 @@ class Shop:
             "steps": 40,
             "batch_size": 8,
             "eval_every": 5,
+            "lr": 1e-3,
         }
         grid = load_grid(None, ["adda", "source_only"], ["shop/studio:street"], assignments=keys)
         plan = finish_grid(grid, self.workspace, self.data)

@@ -1,0 +1,53 @@
+"""The trial and step that a selection rule chooses for each row and seed."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from dabench.errors import InputError
+from dabench.orchestrator.leaderboard.scores import Score, applied
+from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.selection import RULES
+
+
+@dataclass(frozen=True)
+class Winner:
+    trial_id: str
+    task: str
+    method: str
+    variant: str
+    seed: int
+    sample: int
+    step: int
+    selection: str  # the rule that applied: a supervised row needs no substitute for labels
+    rule_score: float | None  # what the rule chose by; higher is better
+    accuracy: float | None  # on the target, if it has labels
+
+
+def find_winners(tables: Tables, selection: str | None = None) -> list[Winner]:
+    scores = [s.score for s in tables.standings(selection) if s.score.metric == "accuracy"]
+    if found := list(_winners(tables, scores)):
+        return found
+    raise InputError(f"{scores[0].selection} chooses no trial: {scores[0].note}.")
+
+
+def _winners(tables: Tables, scores: Iterable[Score]) -> Iterator[Winner]:
+    entries = {(e.trial_id, e.variant): e for e in tables.grid.entries}
+    for score in scores:
+        for seed, (trial_id, step) in score.chosen.items():
+            entry = entries[trial_id, score.variant]
+            rule = applied(score.selection, entry)
+            [evaluation] = (e for e in tables.results[trial_id].history if e.step == step)
+            chosen_by = RULES[rule].score(evaluation)
+            yield Winner(
+                trial_id,
+                f"{score.suite}/{score.task}",
+                score.method,
+                score.variant,
+                seed,
+                entry.sample,
+                step,
+                rule,
+                rule_score=None if math.isnan(chosen_by) else chosen_by,
+                accuracy=score.by_seed.get(seed),
+            )
