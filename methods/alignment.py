@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dabench.hparams import LogUniform, hparam
-from dabench.methods.base import Batch, Losses, Method, Settings
+from dabench.methods.base import Batch, Losses, Method, Settings, joined
 from dabench.methods.schedules import ramp
 
 
@@ -37,18 +37,18 @@ class Alignment(Method):
     def distance(self, a: Tensor, b: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def layers(self, convolved: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The features, and the activations to align."""
-        features = self.encoder.finish(convolved)
-        return features, [features]
+    def layers(self, images: Tensor) -> list[Tensor]:
+        """The features, then each of the activations to align."""
+        features = self.encoder(images)
+        return [features, features]
 
     def losses(self, batch: Batch) -> Losses:
         if batch.step < self.warm_up_steps:
             return self.source_losses(batch)
         n, among_sources = len(batch.source.images), self.settings.setting == "dg"
         target = [] if among_sources else [batch.target]
-        convolved = self.encode(batch.source.images, *target, by=self.encoder.convolve)
-        features, layers = self.layers(torch.cat([*convolved]))
+        passes = map(self.layers, self.passes(batch.source.images, *target))
+        features, *layers = map(joined, zip(*passes, strict=True))
 
         total = []
         for layer in layers:

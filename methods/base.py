@@ -186,14 +186,14 @@ class Method(nn.Module):
         self, source: Tensor, *others: Tensor, by: Callable[[Tensor], Tensor] | None = None
     ) -> Sequence[Tensor]:
         """Features of each set of images. In a joint pass they share batch-norm statistics."""
-        encoder = by or self.encoder
-        if self.settings.passes == "separate":
-            sources = torch.cat([encoder(run) for run in source.chunk(self.problem.sources)])
-            return [sources, *map(encoder, others)]
-        if not others:
-            return [encoder(source)]
-        features = encoder(torch.cat([source, *others]))
+        features = joined([*map(by or self.encoder, self.passes(source, *others))])
         return features.split([len(images) for images in (source, *others)])
+
+    def passes(self, source: Tensor, *others: Tensor) -> list[Tensor]:
+        """The images of each forward pass: one domain's, or all."""
+        if self.settings.passes == "separate":
+            return [*source.chunk(self.problem.sources), *others]
+        return [joined([source, *others])]
 
     def encode_both(self, batch: Batch) -> tuple[Tensor, Tensor]:
         source, target = self.encode(batch.source.images, batch.target)
@@ -214,3 +214,8 @@ class Method(nn.Module):
         if self.settings.freeze_bn:
             self.encoder.hold_statistics()
         return self
+
+
+def joined(tensors: Sequence[Tensor]) -> Tensor:
+    """`torch.cat`, which copies nothing when there is only one."""
+    return tensors[0] if len(tensors) == 1 else torch.cat([*tensors])

@@ -37,10 +37,10 @@ class DAN(Alignment):
     name = "dan"
     settings: DANSettings
 
-    def layers(self, convolved: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def layers(self, images: Tensor) -> list[Tensor]:
         if self.settings.layers == "features":
-            return super().layers(convolved)
-        hidden, activations = convolved, []
+            return super().layers(images)
+        hidden, activations = self.encoder.convolve(images), []
         for layer in self.encoder.dense.children():
             hidden = layer(hidden)
             if isinstance(layer, nn.ReLU):
@@ -48,7 +48,7 @@ class DAN(Alignment):
         features = self.encoder.neck(hidden)
         if self.settings.bottleneck or not activations:
             activations.append(features)
-        return features, [*activations, self.head(features).logits]
+        return [features, *activations, self.head(features).logits]
 
     def distance(self, a: Tensor, b: Tensor) -> Tensor:
         distances = squared_distances(torch.cat([a, b]))
