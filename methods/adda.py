@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from dabench.hparams import Around, hparam
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.losses import confusion_loss, domain_loss
+from dabench.methods.networks.encoder import stage_count
 from dabench.methods.networks.heads import Prediction, discriminator, through_frozen
 from dabench.methods.schedules import SCHEDULES
 
@@ -69,6 +70,17 @@ class ADDA(Method):
             for stage in (self.target_encoder.stages()[-1], *tied):
                 for parameter in stage:
                     parameter.requires_grad = False
+
+    @classmethod
+    def objection(cls, settings: ADDASettings) -> str | None:
+        frozen = settings.frozen_stages
+        if (
+            frozen
+            and settings.sharing == "partial"
+            and frozen + 1 >= stage_count(settings.backbone)
+        ):
+            return f"with a tied last stage and {frozen} frozen, M_t has nothing left to train"
+        return None
 
     @property
     def warm_up_steps(self) -> int:

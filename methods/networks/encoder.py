@@ -1,6 +1,7 @@
 """A backbone, with what a trial's settings add to it."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -71,3 +72,9 @@ class Encoder(nn.Module):
         for module in self.network.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()
+
+
+@cache
+def stage_count(backbone: str) -> int:
+    with torch.device("meta"):
+        return len(Encoder(backbone, 3, max(find_backbone(backbone).smallest_image, 64)).stages())

@@ -15,6 +15,7 @@ datasets:
       protocol: transductive
       backbone: lenet
       image_size: 28
+      lr: 1e-3
       weight_decay: 2.5e-5
       adda.discriminator_input: logits
   - nyud: {steps: 40000, adda.discriminator_width: 1024}
