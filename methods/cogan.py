@@ -70,7 +70,7 @@ class CoGAN(Method):
 
     def losses(self, batch: Batch) -> Losses:
         s, reals, n = self.settings, (batch.source.images, batch.target), len(batch.target)
-        fakes = self.generator(torch.randn(n, NOISE, device=batch.target.device))
+        fakes = self.generator(batch.target.new_empty(n, NOISE).normal_())
 
         source, target = (
             self.features(torch.cat([real, fake.detach()]), domain)

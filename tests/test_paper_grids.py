@@ -1,0 +1,139 @@
+"""The built-in grids of the papers: their plans, and a few steps of each row on tiny files."""
+
+import json
+import math
+
+import pytest
+from typer.testing import CliRunner
+
+from dabench.methods import list_methods
+from dabench.methods.networks.backbones import find_backbone
+from dabench.orchestrator.cli.main import app
+from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
+from dabench.orchestrator.grid.resolve import resolve_cells
+from dabench.orchestrator.trial.loop import train
+from support import tiny_folders, tiny_published
+from support.trials import plan_trial
+
+OFFICE = {f"office31/{pair}" for pair in ("amazon:webcam", "dslr:webcam", "webcam:dslr")}
+SYNTHETIC = {"digits/mnist:mnist_m", "digits/syn_numbers:svhn", "signs/syn_signs:gtsrb"}
+DOMAINBED = {"vlcs": 4, "pacs": 4, "office_home": 4, "terra_incognita": 4, "domainnet": 6}
+TASKS = {
+    "dann-paper": {*SYNTHETIC, "digits/svhn:mnist", *OFFICE},
+    "adda-paper": {
+        *("digits/mnist:usps", "digits/usps:mnist", "digits/svhn:mnist", "nyud/rgb:hha", *OFFICE)
+    },
+    "dsn-paper": {*SYNTHETIC, "digits/svhn:mnist", "linemod/synthetic:real"},
+    "dac-paper": DOMAINBED,
+    "dac-ablation": {"pacs": 4, "office_home": 4},
+    "domainbed": DOMAINBED,
+}
+STEPS = 3
+
+
+def cells_of(name):
+    return resolve_cells(load_grid(name), list_methods(), BUILT_IN)
+
+
+def hparams_of(name, task, row):
+    [cell] = [c for c in cells_of(name) if (str(c.task), str(c.row)) == (task, row)]
+    return cell.hparams
+
+
+def test_no_built_in_grid_is_left_out_here():
+    assert {file.stem for file in BUILT_IN.glob("*.yaml")} == {*TASKS, "quickstart"}
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_grid_is_planned_without_data_and_has_its_papers_tasks(name, tmp_path):
+    folders = ["--workspace", str(tmp_path / "runs"), "--data-dir", str(tmp_path / "data")]
+    done = CliRunner().invoke(app, ["grid", "plan", name, "--json", *folders])
+    assert done.exit_code == 0, done.output
+    plan = json.loads(done.stdout)
+    assert plan["missing"] and not plan["warnings"]
+    tasks = {cell["task"] for cell in plan["cells"]}
+    if isinstance(TASKS[name], dict):
+        suites = [task.split("/")[0] for task in tasks]
+        tasks = {suite: suites.count(suite) for suite in suites}
+    assert tasks == TASKS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "row", "expected"),
+    [
+        (
+            *("dann-paper", "office31/amazon:webcam", "dann"),
+            {"backbone": "alexnet", "bottleneck": 256, "discriminator_width": 1024, "ramp": 0.2},
+        ),
+        (
+            *("dann-paper", "signs/syn_signs:gtsrb", "dann (setting=semi)"),
+            {"backbone": "dann_gtsrb", "target_labels": 430, "lr": 0.01, "lr_schedule": "inverse"},
+        ),
+        (
+            *("adda-paper", "digits/svhn:mnist", "adda"),
+            {"backbone": "lenet", "lr": 1e-3, "encoder_lr_ratio": 0.2, "discriminator_lr": 2e-4},
+        ),
+        ("adda-paper", "digits/usps:mnist", "adda", {"protocol": "adda", "batch_size": 128}),
+        ("dsn-paper", "signs/syn_signs:gtsrb", "dsn", {"protocol": "dsn", "batch_size": 32}),
+        (
+            *("dac-paper", "pacs/rest:sketch", "dac_sc"),
+            {"backbone": "resnet50", "optimizer": "nesterov", "freeze_bn": False, "patience": 4},
+        ),
+    ],
+)
+def test_a_row_has_its_papers_recipe(name, task, row, expected):
+    hparams = hparams_of(name, task, row)
+    assert {key: hparams[key] for key in expected} == expected
+
+
+def test_a_dataset_flag_narrows_a_grid_and_keeps_its_recipe():
+    grid = load_grid("dann-paper", datasets=["office31/dslr:webcam"])
+    cells = resolve_cells(grid, list_methods(), BUILT_IN)
+    assert {cell.row.method.name for cell in cells} == {"source_only", "sa", "ddc", "dan", "dann"}
+    assert {cell.hparams["backbone"] for cell in cells} == {"alexnet"}
+
+
+def rows():
+    """Each row once with a light network, and as a slow test on each of its own networks."""
+    for name in TASKS:
+        light, own = {}, {}
+        for cell in cells_of(name):
+            light.setdefault(cell.row, cell)
+            own.setdefault((cell.row, cell.hparams["backbone"]), cell)
+        for cell in light.values():
+            small = find_backbone(cell.hparams["backbone"]).small
+            backbone = cell.hparams["backbone"] if small else "resnet8"
+            deep = any(key.endswith("_stages") and "4" in str(v) for key, v in cell.fixed.items())
+            backbone = "resnet18" if deep else backbone
+            yield pytest.param(cell, backbone, id=f"{name}-{cell.row}-{backbone}")
+            own.pop((cell.row, backbone), None)
+        for (row, backbone), cell in own.items():
+            identifier = f"{name}-{row}-{backbone}"
+            yield pytest.param(cell, backbone, id=identifier, marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """Gives a data folder in which a suite is prepared."""
+    scratch = tmp_path_factory.mktemp("tiny")
+
+    def holding(suite):
+        if not (scratch / "data" / suite).exists():
+            [writers] = [m for m in (tiny_folders, tiny_published) if suite in m.SUITES]
+            writers.prepare_tiny(suite, scratch / "data", scratch)
+        return scratch / "data"
+
+    return holding
+
+
+@pytest.mark.parametrize(("cell", "backbone"), list(rows()))
+def test_a_row_trains(cell, backbone, tiny):
+    keys = {"steps": STEPS, "batch_size": 2, "weights": "none", "backbone": backbone}
+    keys["image_size"] = max(find_backbone(backbone).smallest_image, 16)
+    keys |= {"target_labels": 2} if cell.hparams["setting"] == "semi" else {}
+    keys |= {"generator_width": 4} if "generator_width" in cell.hparams else {}
+    data_dir = tiny(cell.task.suite)
+    spec = plan_trial(data_dir, cell.row.method.name, str(cell.task), **cell.hparams | keys)
+    last = train(spec, data_dir).history[-1]
+    assert last.step == STEPS and 0 <= last.target["accuracy"] <= 100
+    assert last.losses and all(map(math.isfinite, last.losses.values()))
