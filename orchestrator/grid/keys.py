@@ -1,5 +1,6 @@
 """The keys that a method takes, and the checks on what users give for them."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
@@ -17,6 +18,8 @@ from dabench.names import choose
 from dabench.orchestrator.grid.values import check
 from dabench.orchestrator.trial.spec import LoopSettings
 
+SETTINGS = "dg", "da", "semi", "supervised"
+
 Known = Mapping[str, type[Method]]
 Checker = Callable[[type[Method], str, Any], Any]
 
@@ -33,6 +36,8 @@ class Key:
 def keys_of(method: type[Method]) -> dict[str, Key]:
     keys = {}
     for settings in (LoopSettings, settings_class(method)):
+        if any(isinstance(value, dataclasses.Field) for value in vars(settings).values()):
+            raise InputError(f"{settings.__name__} needs @dataclass(frozen=True) above it.")
         hints = get_type_hints(settings)
         for field in fields(settings):
             limits: dict[str, Any] = dict(field.metadata.get("limits", {}))
@@ -57,6 +62,8 @@ def checked_value(method: type[Method], name: str, value: Any) -> Any:
     value = check(keys_of(method)[name].kind, value, f"{method.name}'s {name}")
     if name == "backbone":
         return find_backbone(value).name
+    if name == "setting":
+        return choose(value, SETTINGS, "setting")
     if name == "augment":
         return choose(value, AUGMENTATIONS, "augmentation")
     if name == "weights" and value.lower() in ("none", "default"):

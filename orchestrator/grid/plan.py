@@ -92,7 +92,7 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
         if len(ready) == len(cell.task.domains) and (weights := fingerprints[starts[cell]]):
             _check_labels(cell, list(ready.values()))
             trials += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
-    if fetch:
+    if fetch or not data.folder.remote:  # else this machine has the manifests alone
         _check_splits([trial.spec for trial in trials], data)
     absent = [line for found in manifests.values() if found for line in class_warnings([found])]
     return Plan(grid, plugins, cells, trials, missing, [*advise(grid, cells), *absent])

@@ -1,8 +1,8 @@
 """A grid's cells: every hyperparameter of each row on each task.
 
-Precedence: declared defaults < the task's recipe < the method's defaults for the task < its own search
-space < the grid's `set` < a suite's keys < a task's keys < the grid's search space < the variant's
-own keys < flags.
+Precedence: declared defaults < the task's recipe < the method's defaults for the task < its own
+search space < the grid's `set` < a suite's keys < a task's keys < the grid's search space < the
+variant's own keys < flags.
 """
 
 from collections.abc import Mapping, Sequence
@@ -106,6 +106,11 @@ class Cell:
 
     def _accepted(self, hparams: Hparams) -> Hparams:
         method = self.row.method
+        if hparams["setting"] == "semi" and "target_labels" not in hparams:
+            raise InputError(
+                f"{method.name} has no key target_labels, which the setting semi needs. "
+                "Its settings must extend dabench.methods.base.SemiSettings."
+            )
         settings = pick(settings_class(method), hparams)
         if reason := refusal(method, settings, len(self.task.sources), hparams["image_size"]):
             raise InputError(f"{method.name} cannot run on {self.task}: {reason}.")

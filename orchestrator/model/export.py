@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from dabench.errors import InputError
+from dabench.orchestrator.environment import environment
 from dabench.orchestrator.model.trained import Trained
 from dabench.orchestrator.tracking.client import check_uri, describe, open_client
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -42,7 +43,8 @@ def log_to_mlflow(trained: Trained, workspace: Workspace, uri: str | None) -> st
     check_uri(uri)
     program = to_pt2(trained)
     try:
-        return _log(trained, program, workspace, uri)
+        with environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+            return _log(trained, program, workspace, uri)
     except Exception as error:  # MLflow passes on those of its many back ends
         raise InputError(f"MLflow did not take the model: {describe(error)}.") from error
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from dabench.errors import InputError
@@ -5,6 +7,7 @@ from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
+EXAMPLE = Path(__file__).parents[3] / "examples" / "my_method.py"
 SEARCH = "search: {samples: 3, space: {%s}}"
 BAD_FILES = {
     "methods: [dannn]": "Unknown method 'dannn'. Did you mean 'dann'",
@@ -24,6 +27,7 @@ BAD_FILES = {
     "methods: [{dann: {datasets: []}}]": "must name at least one",
     "methods: [{dac_p: {backbone: lenet}}]": "dac_p cannot run on .* not one",
     "methods: [{dann: {setting: dg}}]": "at least 2 source domains",
+    "set: {setting: semi, target_labels: 9999}": "only .* labelled images to adapt on",
     "methods: []": "at least one method",
     "set: {steps: many}": "steps cannot be 'many'.*integer",
     "set: {steps: 2.5}": "steps cannot be 2.5",
@@ -84,6 +88,20 @@ def test_a_bad_grid_is_refused_with_its_cause(plan, text):
 def test_bad_flags_are_refused_with_their_cause(flags, message):
     with pytest.raises(InputError, match=message):
         load_grid(**flags)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("@dataclass(frozen=True)", "", "MinEntropySettings needs @dataclass"),
+        ('"da"', '"uda"', "Unknown setting 'uda'. Did you mean 'da'"),
+        ('"da"', '"semi"', "must extend dabench.methods.base.SemiSettings"),
+    ],
+)
+def test_a_slip_in_a_plugins_settings_is_named(plan, tmp_path, old, new, message):
+    (tmp_path / "mine.py").write_text(EXAMPLE.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        plan("methods: [min_entropy]\nplugins: [mine.py]")
 
 
 def test_data_that_cannot_be_had_comes_with_the_command_that_takes_it_from_a_folder(tmp_path):

@@ -73,8 +73,8 @@ def test_scrambled_target_labels_change_the_choice_of_no_rule_but_those_that_rea
         scores = score_grid(record, workspace.results(record.trials))
         assert [(score.task, score.seeds) for score in scores] == [("rest:c", 2)] * len(RULES)
         choices.append({
-            score.selection: [(record.trials[id].sample, step) for id, step in score.chosen.values()]
-            for score in scores
+            s.selection: [(record.trials[trial].sample, step) for trial, step in s.chosen.values()]
+            for s in scores
         })  # fmt: skip
     changed = {rule for rule in RULES if choices[0][rule] != choices[1][rule]}
     assert "oracle" in changed and changed <= {"oracle", "domainbed_oracle", "target_val"}
