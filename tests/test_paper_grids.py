@@ -13,6 +13,7 @@ from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
 from dabench.orchestrator.grid.resolve import resolve_cells
 from dabench.orchestrator.trial.loop import train
 from support import tiny_folders, tiny_published
+from support.published_files import write_gtsrb
 from support.trials import plan_trial
 
 OFFICE = {f"office31/{pair}" for pair in ("amazon:webcam", "dslr:webcam", "webcam:dslr")}
@@ -121,6 +122,9 @@ def tiny(tmp_path_factory):
         if not (scratch / "data" / suite).exists():
             [writers] = [m for m in (tiny_folders, tiny_published) if suite in m.SUITES]
             writers.prepare_tiny(suite, scratch / "data", scratch)
+            if suite == "signs":  # DSN's protocol labels 3% of GTSRB, which must be two images
+                write_gtsrb(scratch / "more", tracks=7)
+                tiny_published.prepared("signs/gtsrb", scratch / "data", scratch / "more")
         return scratch / "data"
 
     return holding
@@ -129,7 +133,9 @@ def tiny(tmp_path_factory):
 @pytest.mark.parametrize(("cell", "backbone"), list(rows()))
 def test_a_row_trains(cell, backbone, tiny):
     keys = {"steps": STEPS, "batch_size": 2, "weights": "none", "backbone": backbone}
-    keys["image_size"] = max(find_backbone(backbone).smallest_image, 16)
+    # At 32 pixels a ResNet-50's last batch norms would see two values each, and SGD blows up.
+    smallest = 64 if backbone == "resnet50" else 16
+    keys["image_size"] = max(find_backbone(backbone).smallest_image, smallest)
     keys |= {"target_labels": 2} if cell.hparams["setting"] == "semi" else {}
     keys |= {"generator_width": 4} if "generator_width" in cell.hparams else {}
     data_dir = tiny(cell.task.suite)
