@@ -1,6 +1,15 @@
 """From batches to losses and predictions: one file a method."""
 
-from dabench.methods.base import Batch, Group, Labelled, Losses, Method, Problem, Settings
+from dabench.methods.base import (
+    Batch,
+    Group,
+    Labelled,
+    Losses,
+    Method,
+    Problem,
+    SemiSettings,
+    Settings,
+)
 from dabench.methods.networks.dac_norms import CCNorm, PCNorm, SCNorm
 from dabench.methods.networks.dac_resnet import convert_resnet
 from dabench.methods.networks.heads import Prediction
@@ -17,6 +26,7 @@ __all__ = [
     "Prediction",
     "Problem",
     "SCNorm",
+    "SemiSettings",
     "Settings",
     "convert_resnet",
     "find_method",

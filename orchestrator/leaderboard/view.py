@@ -190,7 +190,7 @@ def _notes_on_protocol(standings: Sequence[Standing]) -> list[str]:
         notes.append(f"Protocol: {scores[0].protocol}.")
     if len(samples := {score.samples for score in scores}) == 1 and samples != {1}:
         notes.append(f"Search: {scores[0].samples} samples a seed.")
-    if any(score.transductive for score in scores):
+    if any(score.transductive and score.seeds for score in scores):
         notes.append("† Transductive: adapted on the images that are scored, without their labels.")
     if any(score.setting == "supervised" for score in scores):
         notes.append("Supervised rows train on target labels: a ceiling, not a rival.")
