@@ -21,6 +21,7 @@ DRIVER_SIGNALS = signal.SIGKILL, signal.SIGINT, signal.SIGTERM
 
 
 def main(bench: Bench) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's drivers ignore it
     rates = [round(1e-3 + 1e-5 * i, 5) for i in range(6 * bench.cores)]
     grid = bench.write_grid(
         "soak",

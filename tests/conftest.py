@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ def pytest_configure():
     for name in "DABENCH_WORKSPACE", "DABENCH_DATA", "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
         os.environ.pop(name, None)
     os.environ.update(NO_CONTACT, AWS_EC2_METADATA_DISABLED="true")
+    # A background job ignores Ctrl-C, and the commands that the tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
