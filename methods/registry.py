@@ -4,14 +4,14 @@ import hashlib
 import importlib
 import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import get_type_hints
+from typing import TypeVar, cast, get_type_hints
 
 from dabench.errors import InputError
 from dabench.methods.base import Method, Settings
@@ -19,6 +19,7 @@ from dabench.names import choose
 
 ALIASES = {"erm": "source_only"}
 ENTRY_POINTS = "dabench.methods"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,13 @@ def find_method(typed: str, plugins: Iterable[Plugin] = ()) -> type[Method]:
     return methods[ALIASES.get(name, name)]
 
 
-@cache
-def settings_class(method: type) -> type[Settings]:
+def once_a_method(function: Callable[[type[Method]], T]) -> Callable[[type[Method]], T]:
+    """`cache` that keeps the signature, without which mypy takes a class for unhashable."""
+    return cast(Callable[[type[Method]], T], cache(function))
+
+
+@once_a_method
+def settings_class(method: type[Method]) -> type[Settings]:
     return get_type_hints(method)["settings"]
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field
@@ -13,7 +12,7 @@ from dabench.errors import InputError
 from dabench.hparams import LogUniform, OneOf, Space, Uniform
 from dabench.methods import Method
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.registry import ALIASES, settings_class
+from dabench.methods.registry import ALIASES, once_a_method, settings_class
 from dabench.names import choose
 from dabench.orchestrator.grid.values import check
 from dabench.orchestrator.trial.spec import LoopSettings
@@ -32,7 +31,7 @@ class Key:
     search: Space | None
 
 
-@cache
+@once_a_method
 def keys_of(method: type[Method]) -> dict[str, Key]:
     keys = {}
     for settings in (LoopSettings, settings_class(method)):
