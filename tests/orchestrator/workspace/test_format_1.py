@@ -1,0 +1,66 @@
+"""What a user stored with the first release opens in this one.
+
+`format-1.tar.gz` is never made anew. It holds drawn shapes, their prepared data, and the workspace
+of `dabench grid run shapes.yaml`, interrupted with one trial done and one at a checkpoint.
+"""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import dabench
+from dabench.orchestrator.execution.checkpoints import Checkpoints
+from dabench.orchestrator.trial.hardware import Hardware
+from dabench.orchestrator.trial.loop import Training
+from dabench.orchestrator.workspace.workspace import Workspace
+from support.commands import User
+from support.servers import mlflow_runs
+
+DONE, STOPPED = "cuyw4opglwsraz23", "jtk6ojk3jqqygjfw"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.gz"), tmp_path, filter="data")
+    return tmp_path
+
+
+def test_its_tables_keep_their_columns_and_values(stored):
+    rebuilt = {
+        "trials": dabench.trials(workspace=stored / "runs"),
+        "leaderboard": dabench.leaderboard(workspace=stored / "runs"),
+    }
+    for name, now in rebuilt.items():
+        then = pd.read_parquet(stored / f"runs/grids/shapes/{name}.parquet")
+        then = then.query("selection == 'source_val'") if name == "leaderboard" else then
+        assert len(then) >= 2
+        assert now[then.columns].to_csv(index=False) == then.to_csv(index=False)
+
+
+def test_its_model_gives_the_answers_that_it_gave(stored):
+    model = dabench.load_model(DONE, workspace=stored / "runs")
+    found = dabench.predict(model, [stored / f"images/dim/{c}/0.png" for c in ("bar", "disc")])
+    assert list(found.label) == ["bar", "disc"]
+    assert list(found.confidence) == pytest.approx([0.999375, 0.999995], abs=1e-5)
+
+
+def test_its_stopped_trial_carries_on_with_its_prepared_data(stored):
+    workspace, hardware = Workspace(stored / "runs"), Hardware()
+    with hardware.configured(deterministic=False):
+        training = Training(workspace.spec(STOPPED), stored / "data", hardware)
+        Checkpoints(workspace.folder, STOPPED).restore(training)
+        assert next(training.run()) == 1679
+        training.evaluate()
+    assert training.history[-1].source_val == 100
+
+
+def test_the_commands_plan_report_and_track_it(stored):
+    user = User(stored, stored / "data", {"DABENCH_WORKSPACE": "runs"})
+    assert "shapes/dark:dim" in user.run("grid", "plan", "shapes.yaml").stdout
+    user.run("leaderboard", "export", "-o", "report.html")
+    assert DONE in (stored / "report.html").read_text()
+    user.run("sync")
+    runs = mlflow_runs(f"sqlite:///{stored}/runs/mlflow.db", "shapes")
+    assert {run.data.tags["trial_id"] for run, _ in runs} == {DONE, STOPPED}
