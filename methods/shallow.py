@@ -59,7 +59,6 @@ class Shallow(Method):
                 self.fit(*self.moments.values())
         return self.task_losses(source, batch.source)  # the head, and its poses, learn on
 
-    @torch.compiler.disable
     def fit(self, source: "Moments", target: "Moments") -> None:
         covariances = (moments.covariance().nan_to_num() for moments in (source, target))
         maps = self.maps(*covariances)
