@@ -63,8 +63,6 @@ class Files:
     def missing(self, what: str) -> NotAvailable:
         return NotAvailable(f"There is no {what} in {', '.join(map(str, self.sources))}.")
 
-    __truediv__ = find
-
     def _roots(self, optional: bool) -> Iterator[tuple[Path, Path | None]]:
         """Other archives come last: a data folder may hold large ones of other datasets."""
         published = [path for path in self._archives if path.name in self.published]

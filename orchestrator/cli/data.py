@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dabench.errors import InputError
-from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
+from dabench.orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption, SkipOption
 from dabench.orchestrator.cli.output import err, print_json, print_table
 
 if TYPE_CHECKING:
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Prepare and inspect datasets.", no_args_is_help=True)
 
 SuiteArgument = Annotated[str, typer.Argument(metavar="SUITE[/DOMAIN]")]
-SkipOption = Annotated[
-    bool, typer.Option("--skip-unreadable", help="Leave out images that cannot be read.")
-]
 
 
 @app.command("list")

@@ -51,3 +51,6 @@ NameArgument = Annotated[
     str | None, typer.Argument(metavar="[NAME]", help="A grid; by default the one run last.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SkipOption = Annotated[
+    bool, typer.Option("--skip-unreadable", help="Leave out images that cannot be read.")
+]

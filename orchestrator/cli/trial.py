@@ -13,6 +13,7 @@ from dabench.orchestrator.cli.options import (
     NameArgument,
     PluginOption,
     SelectionOption,
+    SkipOption,
     TrackingOption,
     WorkspaceOption,
 )
@@ -95,9 +96,7 @@ def predict(
         ),
     ] = None,
     selection: SelectionOption = None,
-    skip_unreadable: Annotated[
-        bool, typer.Option("--skip-unreadable", help="Leave out images that cannot be read.")
-    ] = False,
+    skip_unreadable: SkipOption = False,
     plugins: PluginOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
@@ -167,7 +166,7 @@ def _check_output(output: Path, *suffixes: str) -> None:
 
 
 def _write(output: Path, content: bytes) -> None:
-    from dabench.orchestrator.workspace.storage import Folder
+    from dabench.orchestrator.workspace.storage import write_file
 
-    Folder(output.parent).write(output.name, content)  # whole or not at all
+    write_file(output, content)
     err.print(f"Wrote {output}.")

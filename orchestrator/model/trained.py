@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load
 
 from dabench.errors import InputError
-from dabench.methods import Method, Problem
+from dabench.methods import Method
 from dabench.methods.registry import list_methods, settings_class
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.leaderboard.scores import NO_SCORE, applied
@@ -111,15 +111,8 @@ def _chosen_step(
 
 
 def _rebuild(kind: type[Method], spec: TrialSpec, result: Result, weights: bytes) -> Classifier:
-    inputs, loop = Inputs(**result.inputs), spec.loop
-    problem = Problem(
-        classes=len(result.classes),
-        channels=inputs.channels,
-        image_size=loop.image_size,
-        steps=loop.steps,
-        sources=inputs.sources,
-        pose=inputs.pose,
-    )
+    inputs = Inputs(**result.inputs)
+    problem = inputs.problem(len(result.classes), spec.loop)
     with torch.random.fork_rng(devices=[]):  # a notebook's random stream is its own
         method = kind(pick(settings_class(kind), spec.hparams), problem)
     try:

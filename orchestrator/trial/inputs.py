@@ -1,8 +1,13 @@
 """What a trained model needs to know of its data, so that it outlives the data folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from torch import Tensor
+
+from dabench.methods import Problem
 from dabench.orchestrator.trial.parts import Parts
+from dabench.orchestrator.trial.spec import LoopSettings
 
 
 @dataclass(frozen=True)
@@ -11,6 +16,13 @@ class Inputs:
     channels: int  # that the network reads
     sources: int
     pose: bool
+
+    def problem(
+        self, classes: int, loop: LoopSettings, pretrained: Mapping[str, Tensor] | None = None
+    ) -> Problem:
+        return Problem(
+            classes, self.channels, loop.image_size, loop.steps, self.sources, self.pose, pretrained
+        )
 
 
 def inputs_of(parts: Parts) -> Inputs:

@@ -24,6 +24,7 @@ from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.history import Evaluation
+from dabench.orchestrator.trial.inputs import inputs_of
 from dabench.orchestrator.trial.meter import LossMeter
 from dabench.orchestrator.trial.onednn import use_onednn
 from dabench.orchestrator.trial.optimizer import build_optimizer, scale_learning_rates
@@ -195,14 +196,6 @@ class Training:
 
 
 def _problem(spec: TrialSpec, parts: Parts, data_dir: Path) -> Problem:
-    stores = [part.store for part in parts.labelled]
-    weights = spec.loop.weights
-    return Problem(
-        classes=len(stores[0].manifest.classes),
-        channels=parts.channels,
-        image_size=spec.loop.image_size,
-        steps=spec.loop.steps,
-        sources=len(stores),
-        pose=all(store.poses is not None for store in stores),
-        pretrained=None if weights == "none" else load_file(data_dir / weights_path(weights)),
-    )
+    weights, classes = spec.loop.weights, parts.scored.store.manifest.classes
+    pretrained = None if weights == "none" else load_file(data_dir / weights_path(weights))
+    return inputs_of(parts).problem(len(classes), spec.loop, pretrained)
