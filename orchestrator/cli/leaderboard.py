@@ -1,6 +1,5 @@
 """`dabench leaderboard …`"""
 
-import gc
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -133,12 +132,7 @@ def _load(workspace: str, names: Sequence[str] | None) -> "Tables":
     from dabench.orchestrator.leaderboard.tables import Tables
     from dabench.orchestrator.workspace.workspace import Workspace
 
-    gc.disable()  # a large grid is a million objects that all stay: sweeping them only takes time
-    try:
-        return Tables.load(Workspace(workspace), *names or ())
-    finally:
-        gc.freeze()
-        gc.enable()
+    return Tables.load(Workspace(workspace), *names or ())
 
 
 def _print_records(table: "pd.DataFrame") -> None:

@@ -1,5 +1,6 @@
 """The entry point. Commands import torch, Ray and MLflow themselves, so that help is quick."""
 
+import gc
 import signal
 import sys
 
@@ -28,8 +29,12 @@ app.command()(tracking.sync)
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and a large grid make millions of objects that all stay: sweeping them takes seconds.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="dabench")
     except (InputError, RunAborted, OSError) as error:
         err.print(f"Error: {error}")
         sys.exit(1 if isinstance(error, RunAborted) else 2)
+    finally:
+        gc.freeze()  # and so does the last sweep, at exit
