@@ -32,10 +32,10 @@ class Shallow(Method):
     def __init__(self, settings: ShallowSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
         width, classes = self.encoder.width, problem.classes
-        self.moments = nn.ModuleDict(
-            {"source": Moments(width, classes), "target": Moments(width, 1)}
+        self.source_moments, self.target_moments = Moments(width, classes), Moments(width, 1)
+        self.classifiers = nn.ModuleDict(
+            {domain: nn.Linear(width, classes) for domain in ("source", "target")}
         )
-        self.classifiers = nn.ModuleDict({name: nn.Linear(width, classes) for name in self.moments})
         self.classifiers.requires_grad_(False)
         self.fitted = nn.Buffer(torch.tensor(False))
 
@@ -53,10 +53,10 @@ class Shallow(Method):
         self.encoder.eval()
         with torch.no_grad():
             source, target = self.encode_both(batch)
-            self.moments["source"](source, batch.source.labels)
-            self.moments["target"](target, batch.source.labels.new_zeros(len(target)))
+            self.source_moments(source, batch.source.labels)
+            self.target_moments(target, batch.source.labels.new_zeros(len(target)))
             if batch.step == self.problem.steps - 1:
-                self.fit(*self.moments.values())
+                self.fit(self.source_moments, self.target_moments)
         return self.task_losses(source, batch.source)  # the head, and its poses, learn on
 
     def fit(self, source: "Moments", target: "Moments") -> None:
