@@ -22,6 +22,7 @@ RUN_STATES = {
     "stopped": "KILLED",
 }
 LONGEST_TAG = 5000
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI may take it for an LLM's
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Experiment:
     def __init__(self, client: Any, name: str, artifacts: Path | None) -> None:
         self._client = client
         if not client.get_experiment_by_name(name):
-            client.create_experiment(name, artifacts.as_uri() if artifacts else None)
+            client.create_experiment(name, artifacts.as_uri() if artifacts else None, KIND)
         self._experiment = client.get_experiment_by_name(name)
         self._id = self._experiment.experiment_id
         if self._experiment.lifecycle_stage == "deleted":
