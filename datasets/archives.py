@@ -1,12 +1,17 @@
 """Unpacking that stays inside its folder and within a stated size."""
 
 import lzma
-import tarfile
+import sys
 import zipfile
 import zlib
 from pathlib import Path
 
 from dabench.errors import InputError
+
+if sys.version_info >= (3, 12):
+    import tarfile
+else:  # Debian 12's Python has no extraction filters
+    from backports import tarfile
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 # An archive may unpack to this many times its size, plus the allowance.

@@ -4,13 +4,13 @@
 of `dabench grid run shapes.yaml`, interrupted with one trial done and one at a checkpoint.
 """
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import dabench
+from dabench.datasets.archives import unpack
 from dabench.orchestrator.execution.checkpoints import Checkpoints
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
@@ -23,7 +23,7 @@ DONE, STOPPED = "cuyw4opglwsraz23", "jtk6ojk3jqqygjfw"
 
 @pytest.fixture
 def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.gz"), tmp_path, filter="data")
+    unpack(Path(__file__).with_name("format-1.tar.gz"), tmp_path)
     return tmp_path
 
 
