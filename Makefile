@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/dabench grid run quickstart
 
 test: install
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-all: install
 	$(BIN)/pytest
