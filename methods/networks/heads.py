@@ -21,7 +21,8 @@ class TaskHead(nn.Module):
         self.pose = nn.Linear(features, 4) if pose else None
 
     def forward(self, features: Tensor) -> Prediction:
-        poses = F.normalize(self.pose(features).float().tanh(), dim=1) if self.pose else None
+        # No tanh, unlike DSN's network: it saturates as features grow, and leaves one fixed pose.
+        poses = F.normalize(self.pose(features).float(), dim=1) if self.pose else None
         return Prediction(self.classifier(features), features, poses)
 
 

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from dabench.methods import list_methods
 from dabench.methods.losses import confusion_loss, domain_loss, mmd, pose_loss, reverse_gradient
+from dabench.methods.networks.heads import TaskHead
 from dabench.methods.schedules import SCHEDULES, ramp
 from support.bare_methods import agree, batch_at, build, noise, reached
 
@@ -88,9 +89,23 @@ def test_the_pose_loss_follows_the_angle_between_rotations_and_not_a_quaternions
 
 def test_the_task_adds_an_eighth_of_the_pose_loss():
     method, batch = build("source_only", pose=True), batch_at(0, pose=True)
-    raw = np.tanh(method.head.pose(method.encoder(batch.source.images)).detach().numpy())
+    raw = method.head.pose(method.encoder(batch.source.images)).detach().numpy()
     cosines = (raw * batch.source.poses.numpy()).sum(1) / np.linalg.norm(raw, axis=1)
     assert agree(method.losses(batch)["pose"], np.log(1 - abs(cosines) + 1e-4).mean() / 8, 1e-5)
+
+
+def test_poses_are_still_learned_from_large_features():
+    torch.manual_seed(0)
+    head, features = TaskHead(16, 3, pose=True), 1000 * torch.randn(8, 16)
+    truth = Rotation.random(8, random_state=0)
+    optimizer = torch.optim.Adam(head.parameters(), 0.003)
+    for _ in range(500):
+        optimizer.zero_grad()
+        pose_loss(head(features).poses, torch.tensor(truth.as_quat())).backward()
+        optimizer.step()
+    learned = Rotation.from_quat(head(features).poses.detach())
+    errors = np.degrees((learned * truth.inv()).magnitude())
+    assert np.median(errors) < 2  # the loss is not convex, so a pose can stick
 
 
 @pytest.mark.parametrize("name", list_methods())
