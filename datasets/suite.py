@@ -108,6 +108,7 @@ class Recipe:
     weight_decay: float = 0.0
     augment: str = "none"
     protocol: str = "default"
+    bottleneck: int = 0
 
 
 @dataclass(frozen=True)

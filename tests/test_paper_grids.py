@@ -76,6 +76,7 @@ def test_a_grid_is_planned_without_data_and_has_its_papers_tasks(name, tmp_path)
         ),
         ("adda-paper", "digits/usps:mnist", "adda", {"protocol": "adda", "batch_size": 128}),
         ("dsn-paper", "signs/syn_signs:gtsrb", "dsn", {"protocol": "dsn", "batch_size": 32}),
+        ("dsn-paper", "linemod/synthetic:real", "dsn", {"backbone": "dsn_pose", "bottleneck": 0}),
         (
             *("dac-paper", "pacs/rest:sketch", "dac_sc"),
             {"backbone": "resnet50", "optimizer": "nesterov", "freeze_bn": False, "patience": 4},

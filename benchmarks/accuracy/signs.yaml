@@ -4,8 +4,8 @@ methods:
   - dann: {discriminator_width: 256}
   - dsn: {private_width: 8, decoder_width: 8}
 datasets:
-  - signs: {steps: 1000}
-  - linemod: {steps: 2000, image_size: 32}
-set: {batch_size: 32, lr: 0.001, lr_schedule: cosine}
+  - signs
+  - linemod: {image_size: 32}
+set: {steps: 1000, batch_size: 32, lr: 0.001, lr_schedule: cosine}
 seeds: 3
 resources: {cpus: 1}

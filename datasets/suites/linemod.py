@@ -86,7 +86,8 @@ SUITE = Suite(
         ),
     ),
     tasks=("synthetic:real",),
-    recipe=Recipe("dsn_pose", SIZE, steps=10_000, batch_size=32, lr=1e-3),
+    # Without the bottleneck's batch norm, DANN learns one fixed pose, even on the source.
+    recipe=Recipe("dsn_pose", SIZE, steps=10_000, batch_size=32, lr=1e-3, bottleneck=128),
     protocols={"default": Protocol(scored="rest", adapted=ADAPTED_IMAGES / REAL_IMAGES)},
     metrics=("accuracy", "angle_error"),
 )

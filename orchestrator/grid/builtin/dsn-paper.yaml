@@ -15,7 +15,7 @@ datasets:
   - digits/syn_numbers:svhn
   - digits/svhn:mnist
   - signs: {protocol: dsn}
-  - linemod
+  - linemod: {bottleneck: 0}
 set:
   steps: 100000
   eval_every: 2500
