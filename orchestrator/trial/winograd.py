@@ -1,4 +1,4 @@
-"""Trains 3 × 3 convolutions faster on a CPU, by Winograd's method (Lavin and Gray, CVPR 2016).
+"""Faster 3 × 3 convolutions on a CPU, by Winograd's method (Lavin and Gray, CVPR 2016).
 
 A tile of 4 × 4 outputs is Y = Aᵀ[(G w Gᵀ) ⊙ (Bᵀ x B)]A, where x is a tile of 6 × 6 inputs. That
 takes 36 multiplications in place of 144, and their sum over channels is a matrix product. The
@@ -26,7 +26,7 @@ BT, G, AT = (torch.kron(*[torch.tensor(m, dtype=torch.float32)] * 2) for m in (_
 
 PIXELS_AT_ONCE = 3200  # so that the transformed tiles stay in the processor's cache
 # Below these, the transforms cost more than they save.
-FEWEST_CHANNELS, FEWEST_CHANNELS_FORWARD, FEWEST_PIXELS, SMALLEST_SIDE = 64, 128, 1500, 7
+FEWEST_CHANNELS, FEWEST_PIXELS, SMALLEST_SIDE = 64, 1500, 7
 
 
 def use_winograd(network: nn.Module) -> None:
@@ -46,7 +46,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         count, _, height, width = input.shape
         large = min(height, width) >= SMALLEST_SIDE and count * height * width >= FEWEST_PIXELS
-        if large and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
+        if large and not torch.is_autocast_enabled("cpu"):
             return _Convolution.apply(input, self.weight)
         return super().forward(input)
 
@@ -55,51 +55,57 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(maps, weight)
-        return _convolve(maps, weight)
+        filters, result = _filters(weight, G), _new_maps(maps, len(weight))
+        for images in _chunks(maps):
+            _paste(_tiles(maps[images], BT, border=1) @ filters.mT, result[images])
+        return result
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (maps, weight), (of_maps, of_weight) = context.saved_tensors, context.needs_input_grad
-        return (
-            _convolve(gradient, weight.transpose(0, 1).flip(2, 3)) if of_maps else None,
-            _weight_gradient(maps, gradient) if of_weight else None,
-        )
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """Both gradients are products with the same tiles, so these are transformed only once."""
+        maps, weight = context.saved_tensors
+        mirrored = G.flip(1)  # the maps' gradient is a convolution with the mirrored weights
+        filters, of_maps = _filters(weight, mirrored), _new_maps(maps, maps.shape[1])
+        of_filters = filters.new_zeros(filters.shape)
+        for images in _chunks(maps):
+            tiles = _tiles(gradient[images], BT, border=1)
+            _paste(tiles @ filters, of_maps[images])
+            if weight.requires_grad:
+                of_filters.baddbmm_(tiles.mT, _tiles(maps[images], AT.T, border=0))
+        of_weight = (mirrored.T @ of_filters.flatten(1)).view(3, 3, *weight.shape[:2])
+        return of_maps, of_weight.permute(2, 3, 0, 1)
 
 
-def _convolve(maps: Tensor, weight: Tensor) -> Tensor:
-    outputs, inputs, _, _ = weight.shape
-    if inputs < FEWEST_CHANNELS_FORWARD:
-        return F.conv2d(maps, weight, padding=1)
-    count, _, height, width = maps.shape
-    rows, columns = ceil(height / 4), ceil(width / 4)
-    filters = (G @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(36, outputs, inputs)
-    result = maps.new_empty(count, 4 * rows, 4 * columns, outputs)
-    for images in _chunks(maps):
-        tiles = AT @ (_transformed(maps[images], BT, border=1) @ filters.mT).view(36, -1)
-        tiles = tiles.view(4, 4, -1, rows, columns, outputs).permute(2, 3, 0, 4, 1, 5)
-        result[images].view(tiles.shape).copy_(tiles)
-    # A copy, not a view, because a later layer may change the result in place.
-    return result[:, :height, :width].permute(0, 3, 1, 2).clone(memory_format=torch.channels_last)
+def _filters(weight: Tensor, transform: Tensor) -> Tensor:
+    """36 × outputs × inputs."""
+    return _transformed(weight.permute(0, 2, 3, 1).flatten(1, 2), transform)
 
 
-def _weight_gradient(maps: Tensor, gradient: Tensor) -> Tensor:
-    outputs, inputs = gradient.shape[1], maps.shape[1]
-    filters = maps.new_zeros(36, outputs, inputs)
-    for images in _chunks(maps):
-        of_outputs = _transformed(gradient[images], AT.T, border=0)
-        filters.baddbmm_(of_outputs.mT, _transformed(maps[images], BT, border=1))
-    return (G.T @ filters.view(36, -1)).view(3, 3, outputs, inputs).permute(2, 3, 0, 1)
-
-
-def _transformed(maps: Tensor, transform: Tensor, border: int) -> Tensor:
+def _tiles(maps: Tensor, transform: Tensor, border: int) -> Tensor:
     """36 × tiles × channels. Each tile is 4 × 4 pixels and this border."""
     _, channels, height, width = maps.shape
     side, padding = 4 + 2 * border, (border, border + -width % 4, border, border + -height % 4)
     padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, *padding))
     tiles = padded.unfold(1, side, 4).unfold(2, side, 4).permute(0, 1, 2, 4, 5, 3)
-    tiles = tiles.reshape(-1, side * side, channels)
-    return torch.bmm(transform.contiguous().expand(len(tiles), -1, -1), tiles).transpose(0, 1)
+    return _transformed(tiles.reshape(-1, side * side, channels), transform)
+
+
+def _transformed(matrices: Tensor, transform: Tensor) -> Tensor:
+    return torch.bmm(transform.contiguous().expand(len(matrices), -1, -1), matrices).transpose(0, 1)
+
+
+def _paste(products: Tensor, maps: Tensor) -> None:
+    """Turns the products back into tiles of 4 × 4 pixels, and writes those into the maps."""
+    count, channels, height, width = maps.shape
+    tiles = (AT @ products.flatten(1)).view(4, 4, count, ceil(height / 4), -1, channels)
+    pixels = tiles.permute(2, 3, 0, 4, 1, 5).reshape(count, 4 * ceil(height / 4), -1, channels)
+    maps.copy_(pixels[:, :height, :width].permute(0, 3, 1, 2))
+
+
+def _new_maps(like: Tensor, channels: int) -> Tensor:
+    shape = len(like), channels, *like.shape[2:]
+    return torch.empty(shape, dtype=like.dtype, memory_format=torch.channels_last)
 
 
 def _chunks(maps: Tensor) -> Iterator[slice]:

@@ -25,6 +25,17 @@ def test_values_and_gradients_are_those_of_a_convolution(count, inputs, outputs,
         assert (ours - theirs).norm() < 2e-5 * theirs.norm()
 
 
+def test_a_frozen_layer_passes_the_gradient_on_and_evaluation_agrees():
+    torch.manual_seed(0)
+    layer = winograd.WinogradConv2d(64, 96, 3, padding=1, bias=False).requires_grad_(False)
+    maps = torch.randn(9, 64, 13, 15, requires_grad=True)
+    result, exact = layer(maps), F.conv2d(maps, layer.weight, padding=1)
+    [ours], [theirs] = (torch.autograd.grad(y.square().sum(), maps) for y in (result, exact))
+    assert (ours - theirs).norm() < 2e-5 * theirs.norm()
+    with torch.no_grad():
+        assert torch.equal(layer(maps), result)
+
+
 def test_only_wide_plain_layers_are_replaced():
     plain = {"kernel_size": 3, "padding": 1, "bias": False}
     others = {"stride": 2}, {"groups": 2}, {"dilation": 2}, {"bias": True}, {"padding": 0}
