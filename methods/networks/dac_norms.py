@@ -45,13 +45,16 @@ class CCNorm(nn.BatchNorm2d):
     def _by_fft(self, f: Tensor) -> Tensor:
         mu = f.mean((0, 2, 3)) if self.training else self.running_mean
         assert mu is not None
-        statistics = self.running_mean, self.running_var
-        normalised = F.batch_norm(
-            f, *statistics, training=self.training, momentum=self.momentum or 0.1, eps=self.eps
-        )
+        normalised = self._without_affine(f)
         content = f - self.content_lambda * _per_channel(mu)
         composed = _compose(_spectrum(normalised).abs(), content)
         return composed * _per_channel(self.weight) + _per_channel(self.bias)
+
+    def _without_affine(self, f: Tensor) -> Tensor:
+        if not self.training:
+            return F.batch_norm(f, self.running_mean, self.running_var, eps=self.eps)
+        super().forward(f.detach())  # updates the stored statistics, whatever the momentum
+        return F.batch_norm(f, None, None, training=True, eps=self.eps)
 
 
 class PCNorm(CCNorm):

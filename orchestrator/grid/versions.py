@@ -6,6 +6,7 @@ from dabench.methods import Method
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.heads import POSE_VERSION
 from dabench.methods.registry import settings_class
+from dabench.methods.settings import common_settings
 from dabench.methods.timeline import is_built_in, timeline_of
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.trial import frozen
@@ -18,6 +19,10 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
         from_stored(settings_class(method), hparams),
     )
     augmentations = {hparams.loop.augment, *timeline_of(method, settings, hparams.loop.steps).views}
+    averages_fft_norms = (
+        getattr(settings, "transform", None) == "fft"
+        and common_settings(settings).weight_average != "none"
+    )
     versions = {
         f"backbone {backbone.name}": backbone.version,
         **{
@@ -26,6 +31,7 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
             if name in augmentations
         },
         "frozen features": frozen.VERSION if hparams.frozen else 1,
+        "averaged FFT norms": 2 if averages_fft_norms else 1,
         "pose": POSE_VERSION if poses else 1,
     }
     # A subclass's own version hides those of its base classes. A plugin's are in its hash.

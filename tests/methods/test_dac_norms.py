@@ -88,10 +88,13 @@ def test_scnorm_equals_its_definition(transform, training):
 
 
 @both_transforms
-def test_ccnorm_at_lambda_1_is_batch_norm_and_keeps_the_same_statistics(transform):
+@pytest.mark.parametrize("momentum", [0.1, 0.0, None])  # None: the mean, as weight averaging needs
+def test_ccnorm_at_lambda_1_is_batch_norm_and_keeps_the_same_statistics(transform, momentum):
     ours, plain = CCNorm(CHANNELS, 1.0, transform).double(), nn.BatchNorm2d(CHANNELS).double()
-    assert agree(ours(maps()), plain(maps()), 1e-12)
-    assert agree(ours.running_mean, plain.running_mean)
+    ours.momentum = plain.momentum = momentum
+    for batch in (maps(), 2 * maps() + 1):
+        assert agree(ours(batch), plain(batch), 1e-12)
+    assert torch.allclose(ours.running_mean, plain.running_mean, rtol=1e-12, atol=1e-12)
     assert agree(ours.running_var, plain.running_var)
 
 

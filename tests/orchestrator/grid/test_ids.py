@@ -162,3 +162,12 @@ def test_a_parts_version_retrains_only_the_trials_that_use_it(plan, monkeypatch,
     else:
         monkeypatch.setattr(Alignment, "version", 99, raising=False)
     assert {t.spec.method for t in plan(text).trials if t.spec.id not in before} == retrained
+
+
+@pytest.mark.parametrize("transform", ["exact", "fft"])
+@pytest.mark.parametrize("average", ["none", "sma"])
+def test_only_averaged_fft_norms_have_a_second_version(plan, transform, average):
+    text = f"methods: [{{dac_p: {{transform: {transform}, weight_average: {average}}}}}]"
+    (trial,) = plan(text).trials
+    expected = (transform, average) == ("fft", "sma")
+    assert ("averaged FFT norms 2" in trial.spec.part_versions) == expected
