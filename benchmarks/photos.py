@@ -36,11 +36,10 @@ def main(bench: Bench) -> None:
     case = "ResNet-18 step on PACS, conventional / ours"
     compare(case, [(theirs, plain) for theirs, plain, _ in rounds[1:]])
     compare(f"{case} with winograd", [(theirs, fast) for theirs, _, fast in rounds[1:]], "≥ 1.7")
-    with hardware.configured(deterministic=False):
-        seconds = [bench.seconds(work) for work in (ours[0].evaluate, ours[0].outputs)]
-    print(
-        f"  an evaluation: {duration(seconds[0])}; a finished trial's files: {duration(seconds[1])}"
-    )
+    for row, training in zip(rows, ours, strict=True):
+        with hardware.configured(deterministic=False):
+            scoring, files = (bench.seconds(work) for work in (training.evaluate, training.outputs))
+        print(f"  {row}: {duration(scoring)} to evaluate, {duration(files)} for the final files")
 
 
 def _script(bench: Bench) -> Script:
