@@ -3,7 +3,8 @@ methods:
   - source_only
   - ddc
   - confusion
-  - source_only: {batch_size: 16, lr_schedule: cosine, beta1: 0.5, weight_decay: 5e-4}  # for CoGAN
+  - source_only:  # for CoGAN
+      {steps: 4000, batch_size: 16, lr_schedule: cosine, beta1: 0.5, weight_decay: 5e-4}
   - cogan
 datasets: [digits/mnist:usps]
 set: {protocol: adda}

@@ -19,15 +19,17 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from dabench.hparams import Around, hparam
-from dabench.methods.base import Batch, Losses, Method, Problem, Settings
+from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.losses import domain_loss
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.generator import NOISE, CoupledGenerator
 from dabench.methods.networks.heads import Prediction, through_frozen
 
-# The digit recipe has a fifth of the paper's steps, which is too few at the paper's learning rate.
+# For a tenth of the paper's training images, which is too few at the paper's learning rate.
 SHORT_SCHEDULE: dict[str, Any] = {
     "generator_width": 8,
+    "generator_lr_ratio": 5.0,  # narrow generators fall behind at 1, and can collapse at 10
+    "steps": 4000,
     "batch_size": 16,
     "lr": 1e-3,
     "lr_schedule": "cosine",
@@ -41,13 +43,16 @@ class CoGANSettings(Settings):
     task_weight: float = hparam(10.0, "weight of the source's task loss", Around(3), gt=0)
     pair_weight: float = hparam(0.01, "weight of a fake pair's feature distance", Around(10), ge=0)
     generator_width: int = hparam(128, "maps in the generators' last shared layer", ge=1, le=1024)
+    generator_lr_ratio: float = hparam(
+        1.0, "the generators' learning rate over the discriminators'", before=1.0, gt=0
+    )
 
 
 class CoGAN(Method):
     """Coupled GANs whose discriminators share a classifier (Liu and Tuzel 2016)"""
 
     name = "cogan"
-    version = 2
+    version = 3
     cost = 10
     needs_pixels = True
     # With a LeNet, generators as wide as the paper's would be nearly all of the work.
@@ -80,6 +85,13 @@ class CoGAN(Method):
             f"its generators draw small images, and {settings.backbone} is for photographs "
             "(try backbone: lenet with image_size: 28)"
         )
+
+    def groups(self) -> list[Group]:
+        s, discriminators = self.settings, [self.encoder, self.target_first_layer, self.critic]
+        return [
+            *self.groups_of([*discriminators, self.head], s.lr),
+            *self.groups_of([self.generator], s.lr * s.generator_lr_ratio),
+        ]
 
     def losses(self, batch: Batch) -> Losses:
         s, reals, n = self.settings, (batch.source.images, batch.target), len(batch.target)

@@ -70,6 +70,14 @@ def test_each_loss_trains_its_own_player(method, batch):
     }
 
 
+def test_every_weight_trains_once_and_only_the_generators_at_their_own_rate():
+    method = build("cogan", generator_width=2, lr=0.001, generator_lr_ratio=10.0)
+    rates = [(weight, group.lr) for group in method.groups() for weight in group.parameters]
+    drawing = set(method.generator.parameters())
+    assert len(rates) == len(list(method.parameters()))
+    assert dict(rates) == {w: 0.01 if w in drawing else 0.001 for w in method.parameters()}
+
+
 def test_the_target_is_classified_through_its_own_first_layer(method, batch):
     for domain, encoder in ("source", method.encoder), ("target", target_encoder(method)):
         expected = method.head(encoder(batch.target)).logits

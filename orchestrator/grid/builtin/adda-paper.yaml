@@ -51,5 +51,6 @@ set:
   cogan.lr_schedule: constant
   cogan.task_weight: 10
   cogan.generator_width: 128
+  cogan.generator_lr_ratio: 1
 seeds: 5
 selection: last
