@@ -6,12 +6,14 @@ set:
   weights: timm/resnet18.tv_in1k
   protocol: whole
   frozen_stages: 1
-  steps: 200
-  eval_every: 200
+  freeze_bn: true
+  steps: 500
+  eval_every: 500
   batch_size: 8
   optimizer: adam
-  lr: 0.005
-  backbone_lr_ratio: 0.02
+  lr: 0.001
+  backbone_lr_ratio: 0.07
+  lr_warm_up: 0.1
   lr_schedule: cosine
   winograd: true
 seeds: 1
