@@ -1,5 +1,9 @@
 # MNIST→MNIST-M with the task's default recipe. The figures are in docs/results.md.
-methods: [source_only, dann, dsn]
+methods:
+  - source_only
+  - dann
+  - source_only: {steps: 12500}  # for DSN
+  - dsn
 datasets: [digits/mnist:mnist_m]
 set: {eval_every: 1250}
 seeds: 3

@@ -23,6 +23,7 @@ from dabench.methods.stage import SourceStage, Stage, first_steps
 LARGEST_RECONSTRUCTION = 64  # the paper's largest input; larger images are shrunk to it
 _NARROW = {"private_width": 8, "decoder_width": 8}
 _MNIST_M = {
+    "steps": 12_500,  # DSN is still improving at the end of the task's usual 5,000
     "private_width": 4,
     "decoder_width": 4,
     "gamma": 0.5,
