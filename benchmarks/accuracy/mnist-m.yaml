@@ -2,7 +2,8 @@
 methods:
   - source_only
   - dann
-  - source_only: {steps: 12500}  # for DSN
+  - source_only: {steps: 12500}  # as many as DSN takes
+  - dann: {steps: 12500}
   - dsn
 datasets: [digits/mnist:mnist_m]
 set: {eval_every: 1250}
