@@ -184,7 +184,7 @@ class Suite:
 
     def metrics_under(self, protocol: Protocol) -> tuple[str, ...]:
         """The metrics that a leaderboard shows. The first is the one that ranks."""
-        shown = OPEN_SET_METRICS if protocol.open_set else self.metrics
+        shown = ("auroc", *OPEN_SET_METRICS) if protocol.open_set else self.metrics
         return tuple(dict.fromkeys([protocol.ranked_by, *shown]))
 
     def warnings_for(self, task: Task) -> list[str]:

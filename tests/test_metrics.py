@@ -2,7 +2,7 @@ from statistics import harmonic_mean
 
 import numpy as np
 import pytest
-from sklearn.metrics import recall_score
+from sklearn.metrics import recall_score, roc_auc_score
 
 from dabench.metrics import METRICS, OPEN_SET_METRICS, label_scores
 from dabench.orchestrator.leaderboard.open_set import open_set_interval
@@ -27,6 +27,15 @@ def test_open_set_metrics_agree_with_sklearn_on_unequal_classes_of_which_one_has
     predicted = guesses(truth, 0.6, np.random.RandomState(0))
     scores = label_scores(predicted, truth, UNKNOWN)
     assert {m: scores[m] for m in OPEN_SET_METRICS} == pytest.approx(by_sklearn(predicted, truth))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_auroc_agrees_with_sklearn_where_doubts_tie(seed):
+    random = np.random.RandomState(seed)
+    truth = random.randint(5, size=80)
+    doubts = random.randint(6, size=80) + 2.0 * (truth == UNKNOWN)
+    expected = 100 * roc_auc_score(truth == UNKNOWN, doubts)
+    assert label_scores(truth, truth, UNKNOWN, doubts)["auroc"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

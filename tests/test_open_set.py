@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 
 import dabench
 from dabench.datasets.user.add import add_suite
@@ -21,7 +22,7 @@ from dabench.orchestrator.model.export import to_pt2
 from dabench.orchestrator.model.spot_check import SpotCheck
 from dabench.orchestrator.model.trained import load_trained
 from dabench.orchestrator.records.spec import TrialSpec
-from dabench.orchestrator.trial.answers import answer, probabilities
+from dabench.orchestrator.trial.answers import answer, doubt, probabilities
 from dabench.orchestrator.trial.loop import train
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -103,10 +104,39 @@ def test_a_methods_own_unknown_counts_only_in_an_open_set_task():
     assert answer(logits, 2, 0).tolist() == [1, 0]
 
 
+def test_doubt_keeps_apart_images_whose_probabilities_round_to_one():
+    logits = torch.tensor([[0.0, 40], [50, 0], [1, 0]])
+    assert doubt(logits, 3).tolist() == [-40, -50, -1]
+    assert doubt(logits, 2).tolist() == [40, -50, -1]  # the second logit is `unknown`
+
+
+@pytest.mark.parametrize("name", ["source_only (unknown_below=0.0)", "osbp"])
+def test_auroc_is_that_of_the_models_probabilities(name, tables, shop):
+    score = row(tables, name, "auroc").score
+    model = load_trained(tables.workspace, score.trial_ids[0], "last").classifier
+    files = sorted(shop.glob("photos/street/*/*"))
+    images = torch.from_numpy(np.stack([Image.open(file) for file in files]))
+    shares = model(images.permute(0, 3, 1, 2)).detach()
+    doubts = shares[:, -1] if name == "osbp" else -shares.amax(1)
+    expected = 100 * roc_auc_score([file.parent.name in NOVEL for file in files], doubts)
+    assert score.mean == pytest.approx(expected, abs=0.5) and expected != 50
+
+
+def test_a_trial_from_before_auroc_says_that_it_lacks_it(tables):
+    def older(point):
+        return replace(point, target={m: v for m, v in point.target.items() if m != "auroc"})
+
+    results = {t: replace(r, history=[*map(older, r.history)]) for t, r in tables.results.items()}
+    old = Tables(tables.grid, results)
+    assert row(old, "osbp", "auroc").score.note == "ran before dabench had auroc"
+    assert row(old, "osbp").score.mean == row(tables, "osbp").score.mean
+
+
 def test_rows_are_compared_only_within_their_protocol(tables):
     standings = tables.standings("last")
     metrics = {(s.score.protocol, s.score.metric) for s in standings}
-    assert metrics == {("default", "accuracy"), *(("open", m) for m in OPEN_SET_METRICS)}
+    opened = {("open", metric) for metric in ("auroc", *OPEN_SET_METRICS)}
+    assert metrics == {("default", "accuracy"), *opened}
     assert row(tables, "osbp").baseline is row(tables, "source_only (unknown_below=0.0)")
     assert row(tables, "dann (protocol=default)", "accuracy").baseline.score.protocol == "default"
 

@@ -69,7 +69,7 @@ class Predictions:
     def gain_interval(self, standing: Standing) -> Interval:
         """The interval over scored images. An average has none: its tasks may share images."""
         score = standing.score
-        if not standing.baseline or METRICS[score.metric].reads == "poses":
+        if not standing.baseline or METRICS[score.metric].reads in ("poses", "doubts"):
             return Interval()
         ours, theirs = self._by_seed(score), self._by_seed(standing.baseline.score)
         pairs = [(ours[seed], theirs[seed]) for seed in ours if seed in theirs]

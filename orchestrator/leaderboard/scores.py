@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from dabench.metrics import METRICS
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
 from dabench.orchestrator.records.result import Result
@@ -211,8 +212,10 @@ class _Scorer:
         ]
         if not histories:
             return []
-        if metric not in histories[0][-1].target:
-            return ["unknown: no target labels"]
+        points = [point.target for history in histories for point in history]
+        if lacking := [scores for scores in points if metric not in scores]:
+            later = METRICS[metric].reads == "doubts" and "hos" in lacking[0]
+            return [f"ran before dabench had {metric}" if later else "unknown: no target labels"]
         if any(self._lacks_scores(samples, rule) for samples in seeds):
             return [NOT_STORED]
         return [NO_SCORE[RULES[rule].reads]]

@@ -16,6 +16,18 @@ def answer(logits: Tensor, answers: int, unknown_below: float) -> Tensor:
     return logits[:, :answers].argmax(1)
 
 
+def doubt(logits: Tensor, answers: int) -> Tensor:
+    """Per image, the log odds of `unknown`, or else those against the best known class.
+
+    Probabilities would give the same order, but those of a confident model all round to 1.
+    """
+    logits = logits[:, :answers].float()
+    if logits.shape[1] == answers:
+        return logits[:, -1] - logits[:, :-1].logsumexp(1)
+    ordered = logits.sort(1).values
+    return ordered[:, :-1].logsumexp(1) - ordered[:, -1]
+
+
 def probabilities(logits: Tensor, answers: int, unknown_below: float) -> Tensor:
     """One column per answer. Each row sums to 1, and its largest value is at the answer."""
     shares = logits[:, :answers].softmax(1)

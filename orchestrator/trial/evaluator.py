@@ -20,7 +20,7 @@ from dabench.orchestrator.records.evaluation import Diverged
 from dabench.orchestrator.records.result import FIRST_LABEL_FREE_SCORES
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial import label_free, online
-from dabench.orchestrator.trial.answers import answer
+from dabench.orchestrator.trial.answers import answer, doubt
 from dabench.orchestrator.trial.neighbours import label_neighbourhoods, nearest_neighbours
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.probed import Probed, to_half
@@ -58,6 +58,7 @@ class _Outputs:
     part: Part
     labels: np.ndarray
     poses: np.ndarray | None
+    doubts: np.ndarray | None  # in an open-set task
     probed: np.ndarray
     logits: Tensor
     features: Tensor
@@ -67,8 +68,10 @@ class _Outputs:
 
     def score(self, rows: np.ndarray) -> dict[str, float]:
         at = np.searchsorted(self.part.rows, rows)
-        poses = None if self.poses is None else self.poses[at]
-        return score(Part(self.part.store, rows), self.labels[at], poses)
+        poses, doubts = (
+            None if every is None else every[at] for every in (self.poses, self.doubts)
+        )
+        return score(Part(self.part.store, rows), self.labels[at], poses, doubts)
 
 
 class _Pass:
@@ -90,7 +93,7 @@ class _Pass:
 
     def gather(self, outputs: Iterator[Prediction], step: int, unknown_below: float) -> _Outputs:
         answers = len(self.part.store.manifest.classes)
-        labels, finite, poses, logits, features = [], [], [], [], []
+        labels, finite, poses, doubts, logits, features = [], [], [], [], [], []
         for output, probed in zip(outputs, self._probed_by_batch, strict=True):
             labels.append(answer(output.logits, answers, unknown_below))
             finite.append(output.logits.isfinite().all())
@@ -98,12 +101,15 @@ class _Pass:
             features.append(output.features[probed].flatten(1).float())
             if output.poses is not None:
                 poses.append(output.poses.float())
+            if self.part.store.open_set:
+                doubts.append(doubt(output.logits, answers))
         if not torch.stack(finite).all():
             raise Diverged(step, f"the predictions for {self.domain} images stopped being finite")
         return _Outputs(
             self.part,
             torch.cat(labels).cpu().numpy(),
             torch.cat(poses).cpu().numpy() if poses else None,
+            torch.cat(doubts).cpu().numpy() if doubts else None,
             self.probed,
             torch.cat(logits).cpu(),
             torch.cat(features).cpu(),
@@ -223,14 +229,21 @@ def evaluation_batch_size(view: View, training_batch_size: int) -> int:
     return max(GPU_PIXELS_PER_BATCH // view.size**2, training_batch_size)
 
 
-def score(part: Part, labels: np.ndarray, poses: np.ndarray | None = None) -> dict[str, float]:
+def score(
+    part: Part,
+    labels: np.ndarray,
+    poses: np.ndarray | None = None,
+    doubts: np.ndarray | None = None,
+) -> dict[str, float]:
     """Each metric that applies, over the images that have a label."""
     truth = part.store.labels[part.rows]
     known = truth != UNLABELLED
     if not known.any():
         return {}
     unknown = len(part.store.manifest.classes) - 1 if part.store.open_set else None
-    scores = label_scores(labels[known], truth[known], unknown)
+    scores = label_scores(
+        labels[known], truth[known], unknown, None if doubts is None else doubts[known]
+    )
     if poses is not None and part.store.poses is not None:
         true = part.store.poses[part.rows]
         scores |= {n: m.formula(poses, true) for n, m in METRICS.items() if m.reads == "poses"}
