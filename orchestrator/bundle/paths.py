@@ -11,9 +11,8 @@ from dabench.methods.networks.backbones.transformers_models import HF
 from dabench.orchestrator.grid.stored import ORIGINAL_PLUGINS
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.workspace.pretrained import FILE_SUFFIXES
+from dabench.orchestrator.workspace.pretrained import WEIGHTS_FILE
 
-WEIGHTS_FILE = rf".*?(?:{'|'.join(map(re.escape, FILE_SUFFIXES))})"
 IN_VARIANT = rf"(?<=\bweights=){WEIGHTS_FILE}(?=, |\)?$)"
 # The start of /a, ~/a, ../a or s3://a. The slash in `loss/task` or `1 / 2` starts no path.
 PATH_START = r"(?<![\w/])(?:~|\.\.?|\w+:/)?/[\w.]"

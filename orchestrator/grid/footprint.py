@@ -23,7 +23,7 @@ from dabench.orchestrator.trial.evaluator import FEATURES_STORED
 from dabench.orchestrator.trial.probed import MOST_STORED_BYTES, STORED_FEATURE_WIDTH
 from dabench.orchestrator.trial.probes import MOST_PROBED
 from dabench.orchestrator.workspace.data_folder import DataFolder
-from dabench.orchestrator.workspace.pretrained import FILE_SUFFIXES, Pretrained
+from dabench.orchestrator.workspace.pretrained import Pretrained
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def footprint(plan: Plan, work: Sequence[Workload], data: DataFolder) -> Footpri
     weights = {
         start: _backbone_bytes(start.backbone) for start in starts if str(start) in plan.missing
     }
-    fetched = sum(size for start, size in weights.items() if not start.name.endswith(FILE_SUFFIXES))
+    fetched = sum(size for start, size in weights.items() if not start.file)
     archives = sum(size or 0 for size in sizes.values())
     prepared = sum(prepared_bytes(*domain) for domain in domains.values())
 

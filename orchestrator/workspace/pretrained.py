@@ -8,21 +8,20 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
 from dabench.orchestrator.records.spec import weights_fingerprint, weights_path
+from dabench.orchestrator.workspace.checkpoint_file import best_prefixes, read_tensors
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.storage import Folder
 
-FILE_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
+# What is no name on the hub, which has at most one slash and no such start or ending.
+WEIGHTS_FILE = r"(?:.*?\.(?:safetensors|pt|pth|bin|ckpt|tar)|(?:[/~.]|[^/,]+/[^/,]+/).*?)"
 CLASSIFIERS = ("fc.", "classifier.", "classif.", "head.", "head_dist.", "last_linear.")
-WRAPPING_KEYS = ("state_dict", "model_state_dict", "model")
-WRAPPER_PREFIXES = r"^(module\.|_orig_mod\.)+"  # from DataParallel and torch.compile
 RECORD = rb'\{"fingerprint": "([0-9a-f]{16})".*'  # the small file that names the stored weights
 
 
@@ -45,7 +44,7 @@ class Pretrained:
             return ""
         if self.name == "default":
             return find_backbone(self.backbone).default_weights
-        return self._file.name if self._file else self.name
+        return self.file.name if self.file else self.name
 
     def warnings(self) -> list[str]:
         return find_backbone(self.backbone).warnings(self.name)
@@ -63,7 +62,7 @@ class Pretrained:
             raise InputError(f"{self.backbone} trains from scratch, so its `weights` are `none`.")
         if self.name == "default" and not backbone.default_weights:
             raise InputError(f"{self.backbone} has no default weights. Name a file of them.")
-        content = save(self._fitted(_unwrapped(self._load())))
+        content = save(self._fitted(self._load()))
         fingerprint = weights_fingerprint(content)
         data.folder.write(weights_path(fingerprint), content)
         data.folder.write(self._record_name(), json.dumps({"fingerprint": fingerprint}).encode())
@@ -88,23 +87,23 @@ class Pretrained:
         return None
 
     @property
-    def _file(self) -> Path | None:
+    def file(self) -> Path | None:
         path = Path(self.name).expanduser()
-        if path.suffix not in FILE_SUFFIXES:
-            return None
-        if not path.is_file():
+        if self.name not in ("none", "default") and path.is_file():
+            return path
+        if re.fullmatch(WEIGHTS_FILE, self.name):
             raise InputError(f"There is no weights file {self.name}.")
-        return path
+        return None
 
     @property
     def _hint(self) -> str:
-        if self._file or self.name == "default" or self.name.startswith("timm/"):
+        if self.file or self.name == "default" or self.name.startswith("timm/"):
             return ""
         return f"\nIf it is a transformers model, make it the backbone: backbone=hf:{self.name}"
 
     def _record_name(self) -> str:
-        if self._file:
-            with self._file.open("rb") as file:
+        if self.file:
+            with self.file.open("rb") as file:
                 source = hashlib.file_digest(file, "sha256")
         else:
             source = hashlib.sha256(self.name.encode())
@@ -117,37 +116,42 @@ class Pretrained:
                 return find_backbone(self.backbone).published_weights()
             from huggingface_hub import hf_hub_download
 
-            path = self._file or Path(hf_hub_download(self.name, "model.safetensors"))
-            if path.suffix == ".safetensors":
-                return load_file(path)
-            return dict(torch.load(path, map_location="cpu", weights_only=True))
+            return read_tensors(self.file or Path(hf_hub_download(self.name, "model.safetensors")))
         except Exception as error:  # each of these libraries has errors of its own
             raise InputError(
                 f"Could not get the {self}: {str(error).strip().partition(chr(10))[0]}\n"
                 "Set `weights` to a Hugging Face model, a file, or `none` for a random start."
             ) from error
 
-    def _fitted(self, found: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def _fitted(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """The backbone's own tensors. Every one must be there. A classifier's are dropped."""
         backbone = find_backbone(self.backbone)
-        fitted = backbone.build(3, backbone.native_size).state_dict()
+        prefix, *others = best_prefixes(tensors, backbone.outline().state_dict())
+        inside = tuple(other for other in others if other.startswith(prefix))
+        found = {
+            name.removeprefix(prefix): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(prefix) and not name.startswith(inside)
+        }
+        fitted = backbone.build(3, backbone.size_for(found)).state_dict()
         for name, tensor in fitted.items():
             if name.endswith("num_batches_tracked"):  # older files lack this counter
                 continue
-            if getattr(found.get(name), "shape", None) != tensor.shape:
+            if name not in found:
                 raise InputError(
-                    f"The {self} do not fit it: they have no {name} of its shape. "
-                    f"Their names begin with: {', '.join(list(found)[:3])}.{self._hint}"
+                    f"The {self} do not fit it: they have no {name}. Their names begin with: "
+                    f"{', '.join(list(tensors)[:3]) or '(there is no tensor)'}.{self._hint}"
+                )
+            if found[name].shape != tensor.shape:
+                raise InputError(
+                    f"The {self} do not fit it: their {name} has the shape "
+                    f"{list(found[name].shape)}, and it needs {list(tensor.shape)}.{self._hint}"
                 )
             tensor.copy_(found[name])
         # Without this check, ResNet-34's weights would pass as ResNet-18's.
         if extra := [n for n in found if n not in fitted and not n.startswith(CLASSIFIERS)]:
             raise InputError(f"The {self} do not fit it: it has no {extra[0]}.")
+        if prefix or others:
+            passed = f" Not taken: {', '.join(f'{other}*' for other in others)}." if others else ""
+            print(f"Taking the tensors {prefix}* of {self.name}.{passed}", file=sys.stderr)
         return {name: tensor.contiguous().clone() for name, tensor in fitted.items()}
-
-
-def _unwrapped(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-    """Training scripts often store the weights under a key, and wrappers put a prefix on them."""
-    nested = [key for key in WRAPPING_KEYS if isinstance(checkpoint.get(key), Mapping)]
-    weights = checkpoint[nested[0]] if nested else checkpoint
-    return {re.sub(WRAPPER_PREFIXES, "", str(name)): value for name, value in weights.items()}

@@ -55,6 +55,10 @@ class Backbone:
         """Download the weights that `weights: default` means."""
         raise NotImplementedError
 
+    def size_for(self, weights: Mapping[str, Tensor]) -> int:
+        """The image size at which its tensors have the shapes of these weights."""
+        return self.native_size
+
     def stage_ends(self, network: nn.Module) -> dict[int, nn.Module]:
         """The layer that puts out each stage's maps. Stage 0 is a ResNet's or a ViT's stem."""
         raise NotImplementedError

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache, partial
+from math import isqrt
 from typing import Any
 
 import torch
@@ -23,6 +24,15 @@ class TimmBackbone(Backbone):
 
     def published_weights(self) -> Mapping[str, Tensor]:
         return _create(self.model, pretrained=True).state_dict()
+
+    def size_for(self, weights: Mapping[str, Tensor]) -> int:
+        """A ViT has a position per patch, and a few more for tokens such as the class token."""
+        network: Any = self.outline()
+        own, given = network.state_dict().get("pos_embed"), weights.get("pos_embed")
+        if own is None or given is None or given.shape == own.shape or given.dim() != 3:
+            return self.native_size
+        patch = getattr(getattr(network, "patch_embed", None), "patch_size", None)
+        return isqrt(given.shape[1]) * patch[0] if patch else self.native_size
 
     def stages(self, network: nn.Module) -> list[Weights]:
         from timm.models import group_parameters
@@ -129,9 +139,9 @@ def _create(model: str, pretrained: bool = False, **options: Any) -> nn.Module:
 
 def _build(model: str, channels: int, size: int) -> nn.Module:
     config = _config(model)
-    if not config.fixed_input_size or size == config.input_size[-1]:
+    if not config.fixed_input_size:
         return _create(model)
-    network = _create(model, img_size=size)
+    network = _create(model) if size == config.input_size[-1] else _create(model, img_size=size)
     network.register_load_state_dict_pre_hook(partial(_resize_weights, model, size))
     return network
 
