@@ -68,6 +68,8 @@ class Method(nn.Module):
             )
         )
         self.encoder.freeze(settings.frozen_stages)
+        if not common_settings(settings).backbone_dropout:
+            self.encoder.remove_dropout()
         self.encoder.extend(settings.bottleneck, settings.bottleneck_norm, settings.dropout)
         self.head = TaskHead(
             self.encoder.width, problem.classes, problem.pose, self.encoder.backbone.label_head

@@ -1,22 +1,14 @@
 """The base of methods that adapt while they are scored."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from torch import Tensor
 
-from dabench.hparams import hparam
+from dabench.common_keys import OnlineSettings as OnlineSettings
 from dabench.methods.base import Method
 from dabench.methods.networks.heads import Prediction
-from dabench.methods.settings import Settings
 from dabench.methods.stage import SourceStage, Stage
-
-
-@dataclass(frozen=True)
-class OnlineSettings(Settings):
-    setting: Literal["test_time"] = hparam("test_time", "adapts on the images as it is scored")
-    test_batch_size: int = hparam(64, "most images in a batch that is scored", ge=1, le=2**16)
 
 
 class OnlineMethod(Method):

@@ -2,15 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-Schedule = Literal[
-    "constant", "inverse", "inverse_step", "staircase", "cosine",
-    "inverse_step_2e-4", "inverse_step_3e-4", "inverse_step_4e-4",
-]  # fmt: skip
+from dabench.common_keys import Schedule as Schedule
 
 
 def _inverse_step(rate: float) -> Callable[[int, int], float]:

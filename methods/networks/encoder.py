@@ -76,6 +76,12 @@ class Encoder(nn.Module):
             for parameter in stage:
                 parameter.requires_grad = False
 
+    def remove_dropout(self) -> None:
+        """Of the backbone's own layers."""
+        for module in (*self.network.modules(), *self.dense.modules()):
+            if isinstance(module, nn.Dropout | nn.Dropout2d):
+                module.p = 0.0
+
     def hold_statistics(self) -> None:
         for module in self.network.modules():
             if isinstance(module, nn.BatchNorm2d):

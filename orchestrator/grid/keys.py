@@ -10,13 +10,13 @@ from pydantic import Field
 from dabench.datasets.augment import AUGMENTATIONS
 from dabench.errors import InputError
 from dabench.fields import shadowed, without_old_values
-from dabench.hparams import LogUniform, OneOf, Space, Uniform
+from dabench.hparams import LogUniform, OneOf, Role, Space, Uniform
 from dabench.methods import Method, Settings
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.registry import cached_by_method, method_named, settings_class
 from dabench.names import choose
 from dabench.orchestrator.grid.values import check
-from dabench.orchestrator.records.hparams import Hparams, LoopSettings
+from dabench.orchestrator.records.hparams import ROLES, Hparams, LoopSettings
 from dabench.setting import Setting
 
 Known = Mapping[str, type[Method]]
@@ -29,6 +29,7 @@ class Key:
     default: Any
     meaning: str
     search: Space | None
+    role: Role
 
 
 @cached_by_method
@@ -47,6 +48,7 @@ def keys_of(method: type[Method]) -> dict[str, Key]:
                 field.default,
                 field.metadata.get("meaning", ""),
                 field.metadata.get("search"),
+                ROLES.get(field.name, field.metadata.get("role", Role.NONE)),
             )
     return keys
 
@@ -86,6 +88,11 @@ def checked_value(method: type[Method], name: str, value: Any) -> Any:
 
 def checked_space(method: type[Method], name: str, space: Space) -> Space:
     """Checks every value that the space could give, not only those that happen to be drawn."""
+    if Role.UNSEARCHED in keys_of(method)[name].role:
+        raise InputError(
+            f"{name} cannot be searched: the samples of a row share their budget, network and "
+            "data. Give each value a variant of its own, or put the key in `sweep`."
+        )
     if isinstance(space, OneOf):
         return OneOf(tuple(checked_value(method, name, value) for value in space.values))
     if isinstance(space, Uniform | LogUniform):

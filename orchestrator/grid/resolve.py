@@ -18,7 +18,7 @@ from dabench.datasets.registry import find_tasks
 from dabench.datasets.suite import Protocol, Suite, Task
 from dabench.errors import InputError
 from dabench.fields import from_stored
-from dabench.hparams import Space
+from dabench.hparams import Role, Space
 from dabench.methods import Method
 from dabench.methods.compatibility import refusal
 from dabench.methods.networks.backbones import find_backbone
@@ -36,7 +36,7 @@ from dabench.orchestrator.grid.keys import (
     shadowed_keys,
 )
 from dabench.orchestrator.grid.rows import list_rows
-from dabench.orchestrator.grid.search import NEVER_SEARCHED, draw
+from dabench.orchestrator.grid.search import draw
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.setting import Setting
 
@@ -114,7 +114,7 @@ class Cell:
         declared = {
             name: key.search
             for name, key in keys_of(self.row.method).items()
-            if key.search and name not in self.fixed and name not in NEVER_SEARCHED
+            if key.search and name not in self.fixed and Role.UNSEARCHED not in key.role
         }
         return declared | dict(self.space)
 

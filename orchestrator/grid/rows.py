@@ -10,11 +10,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dabench.errors import InputError
+from dabench.hparams import Role
 from dabench.methods import Method
 from dabench.methods.registry import method_named
 from dabench.orchestrator.grid.definition import MOST_TRIALS, Dataset, Grid, Variant
 from dabench.orchestrator.grid.keys import Known, by_method, checked_keys, checked_value, keys_of
-from dabench.orchestrator.grid.search import NEVER_SEARCHED
 from dabench.orchestrator.grid.values import check, mapping, text
 
 LONGEST_LABEL = 60
@@ -113,7 +113,7 @@ def _checked_for_dataset(method: type[Method], where: str, typed: Keys, own: set
     common, by_seed = checked_keys(method, typed), set[str]().union(*seeds.values())
     if both := own & {*common, *by_seed}:
         raise InputError(f"{where} sets {min(both)}, which the whole row sets or sweeps too.")
-    if fixed := by_seed & {*NEVER_SEARCHED}:
+    if fixed := {key for key in by_seed if Role.UNSEARCHED in keys_of(method)[key].role}:
         raise InputError(
             f"The seeds of {where} cannot differ in {min(fixed)}: "
             "they share their budget, network and data."

@@ -14,11 +14,6 @@ from dabench.orchestrator.grid.values import check, mapping, section
 from dabench.seeds import derive_seed
 
 RANGES: dict[str, type[Uniform | LogUniform]] = {"uniform": Uniform, "log_uniform": LogUniform}
-# The samples of a row share its budget, its network and its data.
-NEVER_SEARCHED = (
-    *("steps", "eval_every", "patience", "backbone", "weights", "image_size"),
-    *("protocol", "setting", "target_labels", "precision", "compile", "deterministic", "frozen"),
-)
 
 
 @dataclass(frozen=True)
@@ -56,11 +51,6 @@ def draw(space: Space, name: str, sample: int, default: Any, seed: int | None = 
 
 def _read_space(key: str, value: Any) -> Space:
     where = f"search.space.{key}"
-    if key.rpartition(".")[2] in NEVER_SEARCHED:
-        raise InputError(
-            f"{key} cannot be searched: the samples of a row share their budget, network and data. "
-            "Give each value a variant of its own, or put the key in `sweep`."
-        )
     if isinstance(value, list) and value:
         return OneOf(tuple(value))
     if not isinstance(value, dict) or len(value) != 1:

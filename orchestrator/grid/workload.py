@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from dabench.hparams import Role
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial, count_trials
 from dabench.orchestrator.grid.resolve import Cell
-from dabench.orchestrator.records.hparams import Hparams
+from dabench.orchestrator.records.hparams import Hparams, keys_with
 from dabench.orchestrator.trial.probes import MOST_PROBED
 from dabench.setting import Setting
-
-# Trials of one method that agree in these keys have about the same size and speed per image.
-KIND = "setting", "backbone", "image_size", "augment", "precision", "frozen", "frozen_stages"
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Workload:
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        return self.cell.row.method, *map(self.hparams.get, KIND)
+        return self.cell.row.method, *map(self.hparams.get, keys_with(Role.COST))
 
     @property
     def images_per_step(self) -> int:

@@ -4,30 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dabench.orchestrator.records.hparams import Hparams
+from dabench.hparams import Role
+from dabench.orchestrator.records.hparams import WHEN_NOT_STORED, Hparams, keys_with, keys_without
 
-# Two rows are compared only if they share these keys.
-NETWORK_AND_PROTOCOL = ("backbone", "weights", "frozen", "protocol")
-# A row and its baseline must also share these.
-RECIPE = (*NETWORK_AND_PROTOCOL, "steps", "batch_size", "image_size", "augment")
-# A baseline should share all of these. Tables name each one that it does not share.
-COMMON = (
-    *RECIPE,
-    *("optimizer", "lr", "backbone_lr_ratio", "lr_schedule", "weight_decay", "beta1", "beta2"),
-    *("bottleneck", "bottleneck_norm", "dropout", "frozen_stages", "freeze_bn", "passes"),
-    *("eval_every", "patience", "precision", "lr_warm_up", "max_gradient_norm", "centre_crop"),
-    "unknown_below",
-)
-# Tables also name the average. A plan does not warn of it, because it is a method in its own right.
-NAMED = (*COMMON, "weight_average", "sma_start", "swad_intervals", "swad_tolerance")
-# Tables name each of these in which a row differs from its best rival.
-BUDGET = ("steps", "batch_size", "image_size", "patience", "target_labels", "test_batch_size")
-# A key that was added after a release is not stored while it has this value.
-WHEN_NOT_STORED = {
-    **{"frozen": False, "lr_warm_up": 0.0, "max_gradient_norm": 0.0, "centre_crop": 1.0},
-    **{"unknown_below": 0.0, "weight_average": "none"},
-    **{"sma_start": 0.02, "swad_intervals": 50, "swad_tolerance": 1.3},
-}
+NETWORK_AND_PROTOCOL = keys_with(Role.RIVALS)
+RECIPE = keys_with(Role.RIVALS | Role.GAIN)
+COMMON = keys_without(Role.UNSHARED | Role.AVERAGING)  # a matched baseline shares all of these
+NAMED = keys_without(Role.UNSHARED)
+BUDGET = keys_with(Role.BUDGET)
 SEARCH_SIZE = "search samples"
 
 Samples = Mapping[int, Hparams]  # the configurations of one seed, by search sample

@@ -37,6 +37,10 @@ class Entry:
     weights_name: str = ""  # where the pretrained weights came from; old grids did not record it
     row_label: str = ""  # what tables show in place of the method and variant
     given: Mapping[str, Any] = field(default_factory=dict)  # keys that were typed or searched
+    title: str = ""  # the method's name as papers print it; old grids did not record it
+    recipe: str = ""  # the name of the defaults that it shares with the task's other rows
+    tuned_on: Sequence[str] = ()  # the labels of this task's target that its defaults saw
+    added: bool = False  # the plan added this row, as another row's matched baseline
 
     def __post_init__(self) -> None:
         if not isinstance(self.hparams, Hparams):

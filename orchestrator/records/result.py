@@ -38,6 +38,8 @@ class Result:
     source_stage: str = ""  # the name of the training that it shares with other trials, if any
     reused_steps: int = 0  # how many of its steps another trial had already trained
     needs_backbone: bool = False  # its weights lack frozen ones, which `Workspace.backbone` has
+    # Whether target images moved the batch-norm statistics that score the target. None: not known.
+    target_moved_statistics: bool | None = None
     pruned: bool = False  # a search stopped the trial early, and will not resume it
     updated: float = field(default_factory=time.time)
 

@@ -3,17 +3,15 @@
 from dataclasses import dataclass, fields
 
 from dabench.fields import from_stored
+from dabench.hparams import Role
 from dabench.methods import Method, Settings, SourceStage
 from dabench.methods.registry import settings_class
 from dabench.methods.timeline import timeline_of
-from dabench.orchestrator.records.hparams import LoopSettings
+from dabench.orchestrator.records.hparams import LoopSettings, keys_with
 from dabench.orchestrator.records.spec import TrialSpec, name_by_content
 from dabench.setting import Setting
 
 COMMON_KEYS = {field.name for kind in (Settings, LoopSettings) for field in fields(kind)}
-# Plain training on the sources depends on its own length and its schedule's, and not on these.
-UNREAD_BY_PLAIN_TRAINING = {"setting", "steps", "patience"}
-AVERAGING_KEYS = {"weight_average", "sma_start", "swad_intervals", "swad_tolerance"}
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,7 @@ class SharedStage:
 
 def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> SharedStage | None:
     """`channels` is that of the network's input, which the target's images help to decide."""
-    # The threshold acts only on the target's answers, so it is no part of any training.
-    unread = {"unknown_below"}.difference(spec.hparams.own)
+    unread = set(keys_with(Role.SCORING)).difference(spec.hparams.own)
     hparams = {key: value for key, value in spec.hparams.items() if key not in unread}
     content = spec.to_dict() | {
         "hparams": hparams,
@@ -49,10 +46,10 @@ def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> Shared
         return None
     keys = COMMON_KEYS.union(stage.reads)
     if steps < spec.loop.steps:  # only the last stage that takes steps is averaged
-        keys -= AVERAGING_KEYS.difference(spec.hparams.own)
+        keys -= set(keys_with(Role.AVERAGING)).difference(spec.hparams.own)
     if stage == SourceStage(stage.steps) and not spec.plugin_sha256:  # the same in every built-in
         del content["method"], content["method_version"]
-        keys -= UNREAD_BY_PLAIN_TRAINING
+        keys -= set(keys_with(Role.BEYOND_SOURCE_STAGE))
     content["hparams"] = {key: value for key, value in hparams.items() if key in keys}
     content |= {"steps": steps, "schedule": len(timeline.schedule_at(0))}
     return SharedStage(name_by_content(content), steps)

@@ -1,8 +1,28 @@
 """A hyperparameter is a dataclass field that says what it means and which values it takes."""
 
 from dataclasses import MISSING, dataclass, field
+from enum import Flag, auto
 from random import Random
 from typing import Any, Protocol
+
+
+class Role(Flag):
+    """What plans and tables make of a key.
+
+    With no role, a key may be searched. If every method has it, a row's baseline shares it too,
+    and it is part of the source stage.
+    """
+
+    NONE = 0
+    RIVALS = auto()  # rows that differ in it are not rivals, and neither is the other's baseline
+    GAIN = auto()  # no gain is measured over a baseline that differs in it
+    UNSHARED = auto()  # a baseline need not share it
+    AVERAGING = auto()  # part of a method of its own: tables name it, and no baseline takes it
+    BUDGET = auto()  # tables say where a row has more or less of it than its best rival
+    UNSEARCHED = auto()  # all samples and seeds of a row have one value
+    COST = auto()  # it changes the memory or the time that an image takes
+    BEYOND_SOURCE_STAGE = auto()  # plain training on the sources does not read it
+    SCORING = auto()  # no training reads it
 
 
 class Space(Protocol):
@@ -61,14 +81,19 @@ class OneOf:
 
 
 def hparam(
-    default: Any, meaning: str, search: Space | None = None, before: Any = MISSING, **limits: float
+    default: Any,
+    meaning: str,
+    search: Space | None = None,
+    before: Any = MISSING,
+    role: Role = Role.NONE,
+    **limits: float,
 ) -> Any:
     """`limits` are any of gt, ge, lt and le; they are checked when a grid is planned.
 
     A key that is added after a release gives `before`, the value that behaves as that release did.
     While the key has that value it stays out of a trial's id, so stored trials keep their ids.
     """
-    metadata = {"meaning": meaning, "search": search, "limits": limits}
+    metadata = {"meaning": meaning, "search": search, "role": role, "limits": limits}
     added = {} if before is MISSING else {"before": before}
     return field(default=default, metadata=metadata | added)
 

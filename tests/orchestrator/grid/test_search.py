@@ -6,7 +6,7 @@ from scipy.stats import kstest, loguniform, uniform
 from dabench.hparams import LogUniform, Uniform
 from dabench.methods import list_methods
 from dabench.orchestrator.grid.plan import count_trials
-from dabench.orchestrator.grid.search import NEVER_SEARCHED, draw
+from dabench.orchestrator.grid.search import draw
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 
@@ -22,7 +22,8 @@ def test_every_methods_space_gives_valid_samples_of_one_budget_and_backbone(plan
     [cell] = plan(**row, samples=50).cells
     assert len(cell.samples(0)) > 1
     assert cell.samples(0)[0] == plan(**row).cells[0].hparams
-    assert len({tuple(map(h.get, NEVER_SEARCHED)) for h in cell.samples(0).values()}) == 1
+    fixed = "steps", "eval_every", "backbone", "weights", "image_size", "protocol", "setting"
+    assert len({tuple(map(h.get, fixed)) for h in cell.samples(0).values()}) == 1
 
 
 @pytest.mark.parametrize(

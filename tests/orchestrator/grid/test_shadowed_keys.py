@@ -15,7 +15,7 @@ from dabench.orchestrator.workspace.data_folder import DataFolder
 OWN = {
     **{"frozen": True, "winograd": True, "lr_warm_up": 10, "max_gradient_norm": 1e-9},
     **{"centre_crop": 0.5, "unknown_below": 0.99, "weight_average": "sma"},
-    **{"sma_start": 3, "swad_intervals": "many", "swad_tolerance": 0},
+    **{"sma_start": 3, "swad_intervals": "many", "swad_tolerance": 0, "backbone_dropout": False},
 }
 PLUGIN = """
 from dataclasses import dataclass

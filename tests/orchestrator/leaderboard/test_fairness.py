@@ -1,18 +1,14 @@
 """A gain compares equals, or every table that shows it says what differs."""
 
-from dataclasses import fields
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from dabench.methods import Settings
 from dabench.methods.networks.backbones import BACKBONES
 from dabench.orchestrator.export import Contents
 from dabench.orchestrator.leaderboard.batch_norm import may_see_target
-from dabench.orchestrator.leaderboard.recipes import NAMED, WHEN_NOT_STORED
-from dabench.orchestrator.records.hparams import Hparams, LoopSettings
+from dabench.orchestrator.records.hparams import Hparams
 
 BACK = "digits/usps:mnist"
 
@@ -23,18 +19,6 @@ def rows(grid):
 
 def notes(grid):
     return " ".join(grid.tables().view()[0].notes)
-
-
-def test_a_key_that_is_not_stored_is_named_with_its_old_value():
-    declared = (*fields(Settings), *fields(LoopSettings))
-    added = (key for key in declared if "before" in key.metadata and key.name in NAMED)
-    assert {key.name: key.metadata["before"] for key in added} == WHEN_NOT_STORED
-
-
-def test_every_key_that_all_methods_have_is_compared():
-    """Add a new key to COMMON, or here if it cannot change a score."""
-    harmless = {"setting", "compile", "deterministic", "winograd"}
-    assert {key.name for key in (*fields(Settings), *fields(LoopSettings))} == {*NAMED, *harmless}
 
 
 @pytest.mark.parametrize(
