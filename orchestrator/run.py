@@ -125,9 +125,7 @@ def _train(
         tracker.update(results)
         with _aborting_on(StorageError, OSError):
             on_gpus = any(share.gpus for share in shares)
-            compute_features(
-                plan, trials, data, on_gpus, options.in_process, workers.joined, progress.say
-            )
+            compute_features(plan, trials, data, on_gpus, workers.cluster, progress.say)
             workers.run(JobQueue(jobs, workspace.folder), monitor)
 
 

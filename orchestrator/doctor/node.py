@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ from dabench.orchestrator.doctor.storage import Storage
 from dabench.orchestrator.doctor.trials import PAPERS_METHODS, compare_with_cpu
 from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import UnfitWorker
-from dabench.orchestrator.execution.nodes import LIBRARIES
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.source import source_digest
 
@@ -36,7 +36,8 @@ class Installation:
 
     @classmethod
     def here(cls) -> "Installation":
-        return cls(__version__, source_digest(), {name: version(name) for name in LIBRARIES})
+        names = filter(find_spec, (*fitness.LIBRARIES, "transformers"))
+        return cls(__version__, source_digest(), {name: version(name) for name in names})
 
 
 def examine_node(name: str, gpus: int, drivers: Installation, storage: Storage | None) -> Machine:
@@ -85,14 +86,8 @@ def _check_code(drivers: Installation) -> str:
 
 
 def _check_libraries(drivers: Installation) -> str:
-    """Builds may differ, as in `+cpu`: a head needs no CUDA."""
-    ours = Installation.here().libraries
-    wanted = {name: found.partition("+")[0] for name, found in drivers.libraries.items()}
-    if other := [name for name in wanted if ours[name].partition("+")[0] != wanted[name]]:
-        have = ", ".join(f"{name} {ours[name]}" for name in other)
-        pins = " ".join(f"{name}=={wanted[name]}" for name in other)
-        raise UnfitWorker(f"it has {have}, unlike the driver. Run there: pip install {pins}")
-    return ", ".join(f"{name} {found}" for name, found in (ours | {"ray": version("ray")}).items())
+    fitness.check_libraries((n, v.partition("+")[0]) for n, v in drivers.libraries.items())
+    return ", ".join(f"{name} {version(name)}" for name in (*drivers.libraries, "ray"))
 
 
 def _check_storage(storage: Storage) -> str:

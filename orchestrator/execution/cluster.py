@@ -1,4 +1,7 @@
-"""The nodes that one run may use: it waits for them, checks them, and leaves out unfit ones."""
+"""The nodes that one run may use: it waits for them, checks them, and leaves out unfit ones.
+
+It also sets aside single GPUs that are full or faulty.
+"""
 
 import time
 from collections import Counter
@@ -10,6 +13,7 @@ from ray.util import placement_group, remove_placement_group
 
 from dabench.errors import RunAborted
 from dabench.orchestrator.execution.autoscaler import read_scaling
+from dabench.orchestrator.execution.gpu_holds import HOLD_MINUTES, Gpu, Hold
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.execution.nodes import (
     Node,
@@ -42,6 +46,8 @@ class Cluster:
         self._say, self._show_wait = say, show_wait
         self._checked: set[str] = set()
         self.unfit: frozenset[str] = frozenset()
+        self._holds: list[Hold] = []
+        self._reported: set[Gpu] = set()
 
     def prepare(self, asked: Resources, small: Sequence[bool]) -> list[Share]:
         """Wait for a first node, check those that are up, and return each trial's share.
@@ -61,9 +67,16 @@ class Cluster:
                 self._say(f"Warning: {warning}")
         return shares
 
-    def nodes_for(self, share: Share, avoids: Collection[str] = ()) -> list[Node]:
-        unwanted = self.unfit.union(avoids)
-        return [node for node in live_nodes() if share.fits(node.size) and node.id not in unwanted]
+    @property
+    def grows(self) -> bool:
+        return self.joined and read_scaling() is not None
+
+    def nodes_for(self, share: Share) -> list[Node]:
+        return [n for n in live_nodes() if share.fits(n.size) and n.id not in self.unfit]
+
+    def room_for(self, share: Share) -> int:
+        """How many such trials the running nodes can train at once."""
+        return sum(share.count_in(node.size) for node in self.nodes_for(share))
 
     def wait_for_node(self, share: Share) -> bool:
         """Returns once a node that is large enough is up, or False once none can be expected.
@@ -73,7 +86,7 @@ class Cluster:
         """
         if self.nodes_for(share):
             return True
-        if not (self.joined and read_scaling()):
+        if not self.grows:
             return False
         request = placement_group(**placement(share, self.unfit))
         deadline = time.monotonic() + ANSWER_SECONDS
@@ -119,6 +132,39 @@ class Cluster:
             if self.wait_for_node(share):
                 return
         raise RunAborted(f"{node.refusal(problem)} No other node can take them.")
+
+    def has_gpu_for(self, share: Share, besides: Collection[Gpu] = ()) -> bool:
+        held = {hold.gpu for hold in self._holds if self._held(hold.gpu) + share.gpus > 1}
+        taken = Counter(gpu.node for gpu in held.union(besides))
+        return any(taken[node.id] < node.size.gpus for node in self.nodes_for(share))
+
+    def set_aside(self, gpu: Gpu, problem: str, share: Share) -> None:
+        """No trial gets this share of the GPU for a while. If no GPU is left, the run ends."""
+        node = next((node for node in self.nodes_for(share) if node.id == gpu.node), None)
+        if not node:
+            return
+        if self._held(gpu) + share.gpus <= 1:
+            self._holds.append(Hold(gpu, share.gpus, int(node.size.gpus)))
+        if not self.has_gpu_for(share):
+            self.leave_out(node.id, f"no GPU is left, and on GPU {gpu.number}, {problem}", share)
+        elif gpu not in self._reported:
+            self._reported.add(gpu)
+            self._say(
+                f"Warning: GPU {gpu.number} of node {node.name} is set aside, and is tried again "
+                f"every {HOLD_MINUTES} minutes: {problem.rstrip('.')}."
+            )
+
+    def release(self, wanted: Callable[[Hold], bool] = lambda hold: False) -> None:
+        """Gives GPUs back to the trials, but for the holds that are still wanted."""
+        for hold in [hold for hold in self._holds if not wanted(hold)]:
+            self._holds.remove(hold)
+            hold.release()
+
+    def tick(self) -> None:
+        self.release(wanted=lambda hold: hold.lasts())
+
+    def _held(self, gpu: Gpu) -> float:
+        return sum(hold.share for hold in self._holds if hold.gpu == gpu)
 
 
 def _describe(nodes: Iterable[Node]) -> str:

@@ -1,18 +1,21 @@
 """Hands out jobs, and decides what follows when an attempt at one goes wrong."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dabench.orchestrator.execution.faults import (
     BrokenWorker,
+    CrowdedGpu,
     LostWorker,
     Setback,
     ShareTooSmall,
+    UnfitGpu,
     UnfitWorker,
 )
+from dabench.orchestrator.execution.gpu_holds import Gpu
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from dabench.orchestrator.execution.cluster import Cluster
 
 RETRIES = 5  # per trial, after its worker was lost or broken
+MOST_SUSPECTS = 2  # if a trial goes wrong on more GPUs than this, they are not to blame
 LOOK_EVERY = 2  # seconds between two looks at why trials wait
 START_SECONDS = 45  # a new worker may need this long, so a shorter wait for one is not shown
 
@@ -30,11 +34,16 @@ class Dispatcher:
         self._jobs, self.cluster, self._monitor, self._log = jobs, cluster, monitor, log
         self._unplaced: dict[str, Job] = {}  # handed out, but not yet on a worker
         self._losses: Counter[str] = Counter()
+        self._suspects: dict[str, set[Gpu]] = defaultdict(set)  # by the trial that failed on them
         self._last_busy = self._next_look = time.monotonic()
 
     @property
     def finished(self) -> bool:
         return not len(self._jobs)
+
+    @property
+    def most_at_once(self) -> int:
+        return max(map(self.cluster.room_for, self._jobs.shares), default=0)
 
     def next_job(self) -> Job | None:
         if job := self._jobs.next_job():
@@ -70,6 +79,7 @@ class Dispatcher:
 
     def tick(self) -> None:
         self._monitor.tick()
+        self.cluster.tick()
         now = time.monotonic()
         if self._monitor.busy:
             self._last_busy = now
@@ -87,15 +97,22 @@ class Dispatcher:
         if isinstance(setback, UnfitWorker):
             self.cluster.leave_out(setback.node, str(setback), job.share)
             return job
-        if isinstance(setback, LostWorker):
-            self.cluster.check_new_nodes(job.share)
-            if not self.cluster.unfit <= job.avoids:  # an unfit node may be to blame
-                return job
+        self.cluster.check_new_nodes(job.share)
+        if isinstance(setback, LostWorker) and not self.cluster.unfit <= job.avoids:
+            return job  # an unfit node may be to blame
+        gpu = Gpu(setback.node, setback.gpu)
+        doubtful = isinstance(setback, BrokenWorker | CrowdedGpu) and setback.gpu
+        if isinstance(setback, UnfitGpu) or (doubtful and self._may_blame(gpu, job)):
+            self.cluster.set_aside(gpu, str(setback), job.share)
+            return job
         self._losses[job.spec.id] += 1
-        if self._losses[job.spec.id] > RETRIES:
-            return None
-        # A faulty GPU breaks each new worker too, so take another node if there is one.
-        elsewhere = job.avoids | {setback.node}
-        if isinstance(setback, BrokenWorker) and self.cluster.nodes_for(job.share, elsewhere):
-            return replace(job, avoids=elsewhere)
-        return job
+        hopeless = isinstance(setback, CrowdedGpu) or self._losses[job.spec.id] > RETRIES
+        return None if hopeless else job
+
+    def _may_blame(self, gpu: Gpu, job: Job) -> bool:
+        """A GPU is suspected until the same trial has gone wrong on others too."""
+        (suspects := self._suspects[job.spec.id]).add(gpu)
+        if len(suspects) <= MOST_SUSPECTS and self.cluster.has_gpu_for(job.share, suspects):
+            return True
+        self.cluster.release(wanted=lambda hold: hold.gpu not in suspects)
+        return False

@@ -5,8 +5,6 @@ import traceback
 
 import torch
 
-from dabench.orchestrator.execution.job import Share
-
 OUT_OF_MEMORY = (
     "Out of memory. Lower `batch_size` or `image_size`, or raise `resources` so that "
     "fewer trials share a GPU or a node."
@@ -20,14 +18,23 @@ class Setback(Exception):
     """An attempt ended, but another one may succeed."""
 
     node = ""  # the id of the node where it happened, if that is known
+    gpu = ""  # the number of the worker's GPU, likewise
 
 
 class UnfitWorker(Setback):
     """This node cannot run trials, though another may."""
 
 
+class UnfitGpu(Setback):
+    """This GPU cannot run trials now, though another may."""
+
+
 class BrokenWorker(Setback):
-    """This process can no longer use its GPU, though a new process may."""
+    """This process can no longer use its GPU. The GPU may be at fault, or the trial."""
+
+
+class CrowdedGpu(Setback):
+    """The trial ran out of memory on a whole GPU, of which other jobs hold a part."""
 
 
 class ShareTooSmall(Setback):
@@ -38,20 +45,18 @@ class LostWorker(Setback):
     """The process died, its node went away, or its storage failed."""
 
 
-def raise_if_setback(error: BaseException, share: Share) -> None:
+def raise_if_setback(error: BaseException) -> None:
     if isinstance(error, Setback) or _is_shutdown(error):
         raise error
-    if is_gpu_full(error):
-        if 0 < share.gpus < 1:
-            raise ShareTooSmall(describe(error)) from error
-    elif GPU_ERROR.search(str(error)):
-        raise BrokenWorker(describe(error)) from error
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def describe(error: BaseException) -> str:
     """One line for the leaderboard. The whole traceback is stored beside it."""
-    first_line = str(error).strip().partition("\n")[0]
-    cause = f"{type(error).__name__}: {first_line}"
+    cause = f"{type(error).__name__}: {first_line(error)}"
     full = isinstance(error, MemoryError) or is_gpu_full(error) or "can't allocate memory" in cause
     return f"{OUT_OF_MEMORY} ({cause})" if full else cause
 

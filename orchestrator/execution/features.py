@@ -4,15 +4,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dabench.errors import RunAborted
 from dabench.methods.plugin import Plugin
 from dabench.methods.plugin_backbones import restore_backbone
-from dabench.orchestrator.execution import gpu
+from dabench.orchestrator.execution import fitness, gpu
+from dabench.orchestrator.execution.faults import Setback, UnfitWorker
+from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial
 from dabench.orchestrator.trial.frozen import FeatureTable, read_shard, tables_of
 from dabench.orchestrator.workspace.data_folder import DataFolder
+
+if TYPE_CHECKING:
+    from dabench.orchestrator.execution.cluster import Cluster
 
 REPORT_SECONDS = 30
 RETRIES = 5  # after a worker or its node has died
@@ -42,17 +47,19 @@ def compute_features(
     trials: Iterable[PlannedTrial],
     data: DataFolder,
     on_gpus: bool,
-    in_process: bool,
-    joined: bool,
+    cluster: "Cluster | None",
     say: Callable[[str], None],
 ) -> None:
+    """Without a cluster, in this process."""
     if not (shards := missing_shards(trials, data)):
         return
     images = sum(len(shard.rows) for shard in shards)
     say(f"Computing the frozen features of {images:,} images. Later runs reuse them.")
-    work = Extraction(data.folder.uri, joined, gpu.DEVICE if on_gpus else "cpu", plan.plugins)
+    libraries = fitness.libraries_for(shard.table.backbone for shard in shards)
+    joined = bool(cluster and cluster.joined)
+    work = Extraction(data.folder.uri, joined, int(on_gpus), plan.plugins, libraries)
     reported = time.monotonic()
-    for _ in work.steps(shards) if in_process else _on_ray(work, shards):
+    for _ in _on_ray(work, shards, cluster) if cluster else _here(work, shards):
         if time.monotonic() - reported >= REPORT_SECONDS:
             say(f"Frozen features: {_share_stored(shards, data):.0%} done.")
             reported = time.monotonic()
@@ -64,16 +71,27 @@ class Extraction:
 
     data_dir: str
     copy_data: bool
-    device: str
+    gpus: int
     plugins: tuple[Plugin, ...]
+    libraries: tuple[tuple[str, str], ...]
 
     def steps(self, shards: Sequence[Shard]) -> Iterator[None]:
         """Computes and stores the shards, and yields after each."""
+        fitness.check_libraries(self.libraries)
+        if self.gpus:
+            gpu.check_device()
+        try:
+            yield from self._computed(shards)
+        except RuntimeError as error:
+            gpu.raise_if_to_blame(error, self.gpus)
+            raise
+
+    def _computed(self, shards: Sequence[Shard]) -> Iterator[None]:
         data = DataFolder(self.data_dir, self.copy_data)
         for table, own in groupby(shards, lambda shard: shard.table):
             restore_backbone(table.backbone, table.backbone_definition, self.plugins)
             data.pull_inputs(table.suite, {table.domain: table.fingerprint}, table.weights)
-            extract = table.extractor(data.local, self.device)
+            extract = table.extractor(data.local, gpu.DEVICE if self.gpus else "cpu")
             for shard in own:
                 # An earlier try, or another grid, may have stored it in the meantime.
                 if read_shard(data.folder.read(shard.path)) is None:
@@ -81,35 +99,68 @@ class Extraction:
                 yield
 
 
-def _on_ray(work: Extraction, shards: Sequence[Shard]) -> Iterator[None]:
+def _here(work: Extraction, shards: Sequence[Shard]) -> Iterator[None]:
+    try:
+        yield from work.steps(shards)
+    except Setback as setback:
+        raise _aborted(str(setback)) from setback
+
+
+def _on_ray(work: Extraction, shards: Sequence[Shard], cluster: "Cluster") -> Iterator[None]:
     """Each GPU, or else each CPU, takes an equal part of the shards. Yields while they work."""
     import ray
 
-    on_gpus = work.device == gpu.DEVICE
-    workers = min(int(ray.cluster_resources().get("GPU" if on_gpus else "CPU", 1)), len(shards))
+    from dabench.orchestrator.execution.gpu_holds import Gpu
+    from dabench.orchestrator.execution.nodes import any_node_but
+
+    share = Share(1, work.gpus)
     # `max_calls` ends the process afterwards, which frees the backbone's memory for the trials.
-    options: Any = {"num_gpus": int(on_gpus), "max_calls": 1, "max_retries": RETRIES}
+    options: Any = {"num_gpus": work.gpus, "max_calls": 1, "max_retries": RETRIES}
     task: Any = ray.remote(**options)(_run)
-    parts = [task.remote(work, shards[first::workers]) for first in range(workers)]
+
+    def hand_out(left: Sequence[Shard]) -> dict[Any, Sequence[Shard]]:
+        workers = min(max(cluster.room_for(share), 1), len(left))
+        placed = task.options(label_selector=any_node_but(cluster.unfit))
+        parts = (left[first::workers] for first in range(workers))
+        return {placed.remote(work, part): part for part in parts}
+
+    running = hand_out(shards)
     try:
-        while parts:
-            done, parts = ray.wait(parts, timeout=1)
-            ray.get(done)
+        while running:
+            for ended in ray.wait([*running], timeout=0.2)[0]:
+                part, setback = running.pop(ended), ray.get(ended)
+                if isinstance(setback, UnfitWorker):
+                    cluster.leave_out(setback.node, str(setback), share)
+                elif setback and work.gpus:
+                    cluster.set_aside(Gpu(setback.node, setback.gpu), str(setback), share)
+                elif setback:
+                    raise _aborted(str(setback))
+                running |= hand_out(part) if setback else {}
+            cluster.tick()
             yield
     except ray.exceptions.RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise RunAborted(
-            f"The frozen features could not be computed: {cause}\n"
-            "Those that are finished are kept, so the same command goes on from there."
-        ) from error
+        raise _aborted(str(error).strip().splitlines()[-1]) from error
     finally:
-        for part in parts:
-            ray.cancel(part, force=True)
+        for unfinished in running:
+            ray.cancel(unfinished, force=True)
 
 
-def _run(work: Extraction, shards: Sequence[Shard]) -> None:
-    for _ in work.steps(shards):
-        pass
+def _run(work: Extraction, shards: Sequence[Shard]) -> Setback | None:
+    from dabench.orchestrator.execution.nodes import located
+
+    try:
+        for _ in work.steps(shards):
+            pass
+    except Setback as setback:
+        return located(setback)
+    return None
+
+
+def _aborted(cause: str) -> RunAborted:
+    return RunAborted(
+        f"The frozen features could not be computed: {cause}\n"
+        "Those that are finished are kept, so the same command goes on from there."
+    )
 
 
 def _share_stored(shards: Sequence[Shard], data: DataFolder) -> float:

@@ -4,9 +4,20 @@ import gc
 
 import torch
 
-from dabench.orchestrator.execution.faults import BrokenWorker, UnfitWorker, describe, is_gpu_full
+from dabench.orchestrator.execution.faults import (
+    GPU_ERROR,
+    BrokenWorker,
+    CrowdedGpu,
+    ShareTooSmall,
+    UnfitGpu,
+    UnfitWorker,
+    describe,
+    first_line,
+    is_gpu_full,
+)
 
 DEVICE = "cuda"
+USUAL_OVERHEAD = 0.1  # of a GPU's memory: this process's CUDA context, and perhaps a desktop
 
 
 def check_driver() -> None:
@@ -18,29 +29,46 @@ def check_driver() -> None:
 
 
 def check_device() -> None:
-    """Runs one kernel, which fails on a GPU that is too old for this PyTorch, or is broken."""
+    """Runs one kernel, which fails on a GPU that is full, broken or too old for this PyTorch."""
     used_before = torch.cuda.is_initialized()
-    check_driver()
     try:
+        torch.cuda.init()
         torch.ones(1, device=DEVICE).item()
-    except RuntimeError as error:
-        if used_before or is_gpu_full(error):
+    except (RuntimeError, AssertionError) as error:
+        if used_before:
             raise BrokenWorker(describe(error)) from error
-        raise UnfitWorker(_unusable(error)) from error
+        full = "other processes hold all its memory"
+        raise UnfitGpu(full if is_gpu_full(error) else _unusable(error)) from error
+
+
+def raise_if_to_blame(error: BaseException, share: float) -> None:
+    """Raises a setback if a trial with this share of the GPU might do better elsewhere."""
+    if not is_gpu_full(error):
+        if GPU_ERROR.search(str(error)):
+            raise BrokenWorker(describe(error)) from error
+    elif share:
+        free, total = torch.cuda.mem_get_info()
+        others = total - free - torch.cuda.memory_reserved()
+        crowd = f"other processes hold {others / 2**30:.1f} of its {total / 2**30:.1f} GiB"
+        if total - others < share * total / 2:
+            raise UnfitGpu(crowd) from error
+        if share < 1:
+            raise ShareTooSmall(describe(error)) from error
+        if others > USUAL_OVERHEAD * total:
+            raise CrowdedGpu(f"{describe(error)} On that GPU, {crowd}") from error
 
 
 def release() -> None:
-    """PyTorch keeps the memory of a finished trial, which the GPU's other workers may need."""
-    if torch.cuda.is_initialized():
-        gc.collect()
-        torch.cuda.empty_cache()
+    """Frees a finished trial's memory, which the next trial or another worker may need."""
+    gc.collect()  # a trial's objects refer to each other, and Python collects old ones rarely
+    torch.cuda.empty_cache()
 
 
 def _unusable(error: Exception) -> str:
-    cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+    cause = first_line(error).partition(". ")[0].rstrip(".")
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
     return (
         f"PyTorch {torch.__version__}, built for {build}, cannot use its GPU: {cause}. "
-        "Install an NVIDIA driver and a PyTorch that suit each other, or train on the CPU with "
-        "`resources: {gpus: 0}` in the grid"
+        "Install an NVIDIA driver and a PyTorch that suit each other, hide a faulty GPU with "
+        "CUDA_VISIBLE_DEVICES, or train on the CPU with `resources: {gpus: 0}` in the grid"
     )

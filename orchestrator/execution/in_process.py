@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from dabench.errors import RunAborted
 from dabench.orchestrator.execution import gpu
-from dabench.orchestrator.execution.faults import Setback, is_gpu_full
+from dabench.orchestrator.execution.faults import CrowdedGpu, Setback, UnfitGpu, is_gpu_full
 from dabench.orchestrator.execution.job import Job, Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class InProcess:
     """Has the same members as `OnRay`."""
 
-    joined = False
+    joined, cluster = False, None
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
@@ -44,17 +44,29 @@ class InProcess:
         return shares
 
     def run(self, jobs: JobQueue, monitor: Monitor) -> None:
+        gc.freeze()  # the collection after each trial then skips the libraries, and is quick
+        try:
+            self._run(jobs, monitor)
+        finally:
+            gc.unfreeze()
+
+    def _run(self, jobs: JobQueue, monitor: Monitor) -> None:
         while job := jobs.next_job():
             monitor.started(job.spec.id)
             try:
                 with _torch_as_in_a_new_process():
                     pruned = self._train(job, monitor)
+                (monitor.pruned if pruned else monitor.ended)(job.spec.id)
+            except CrowdedGpu as setback:
+                monitor.abandoned(job.spec.id, str(setback))
+            except UnfitGpu as setback:
+                raise RunAborted(
+                    f"This process cannot run trials on its first GPU: {setback}. "
+                    "CUDA_VISIBLE_DEVICES chooses another."
+                ) from setback
             except Setback as setback:  # only another process or node could do better
                 raise RunAborted(f"This process cannot run trials: {setback}.") from setback
             jobs.ended(job.spec.id)
-            (monitor.pruned if pruned else monitor.ended)(job.spec.id)
-            if len(jobs):
-                gc.collect(1)  # reference cycles hold the trial's weights
             gpu.release()
 
     def _train(self, job: Job, monitor: Monitor) -> bool:

@@ -23,6 +23,10 @@ class Share:
     def fits(self, node: "Share") -> bool:
         return self.cpus <= node.cpus and self.gpus <= node.gpus
 
+    def count_in(self, node: "Share") -> int:
+        by_cpus = node.cpus // self.cpus
+        return min(by_cpus, int(node.gpus) * int(1 / self.gpus)) if self.gpus else by_cpus
+
 
 @dataclass(frozen=True)
 class Race:
@@ -51,6 +55,7 @@ class Job:
     stores_shared: bool = False  # whether to store that stage, if this trial has to train it
     keeps_shared: bool = False  # whether that stage stays in the workspace, for later grids
     source: str = ""  # the driver's `source_digest()`, if the worker must have the same one
+    libraries: tuple[tuple[str, str], ...] = ()  # the versions that the worker must have
     avoids: frozenset[str] = frozenset()  # the ids of the nodes that it must not run on
 
     def standing(self, evaluation: Evaluation) -> dict[str, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from dabench.orchestrator.execution.job import Job
+from dabench.orchestrator.execution.job import Job, Share
 from dabench.orchestrator.execution.shared_stages import is_stored, remove_stage
 from dabench.orchestrator.trial.sharing import SharedStage
 from dabench.orchestrator.workspace.storage import Folder, StorageError
@@ -41,6 +41,10 @@ class JobQueue:
     def __len__(self) -> int:
         """How many jobs have not ended."""
         return len(self._sharers_of)
+
+    @property
+    def shares(self) -> set[Share]:
+        return {job.share for sharers in self._unstarted for job in sharers.waiting}
 
     def next_job(self) -> Job | None:
         """The first job that may start. There is none while all that are left must wait."""

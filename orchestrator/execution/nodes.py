@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Any
 
 import ray
@@ -12,13 +11,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from dabench import __version__
 from dabench.errors import InputError
 from dabench.orchestrator.execution import fitness, gpu
-from dabench.orchestrator.execution.faults import UnfitWorker
+from dabench.orchestrator.execution.faults import Setback, UnfitWorker
+from dabench.orchestrator.execution.gpu_holds import own_gpu
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.workspace.storage import Folder
 from dabench.source import source_digest
 
 PATIENCE = 300  # seconds for a node to start Python and import torch from a slow disk
-LIBRARIES = "torch", "torchvision", "timm", "numpy"  # another version may change a trial's numbers
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,20 @@ def live_nodes() -> list[Node]:
 
 def placement(share: Share, avoids: Collection[str]) -> dict[str, Any]:
     """The arguments of a placement group that holds this share on any node but these."""
-    others = {"ray.io/node-id": f"!in({','.join(sorted(avoids))})"}
     return {
         "bundles": [{"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})],
-        "bundle_label_selector": [others] if avoids else None,
+        "bundle_label_selector": [any_node_but(avoids)] if avoids else None,
     }
+
+
+def any_node_but(avoids: Collection[str]) -> dict[str, str]:
+    return {"ray.io/node-id": f"!in({','.join(sorted(avoids))})"} if avoids else {}
+
+
+def located(setback: Setback) -> Setback:
+    """Call this on the worker, to tell the driver where the setback happened."""
+    setback.node, setback.gpu = ray.get_runtime_context().get_node_id(), own_gpu()
+    return setback
 
 
 def check_nodes(
@@ -122,5 +130,4 @@ def _ask(nodes: list[Node], question: Callable[[bool], NodeReport]) -> dict[Node
 
 
 def _libraries() -> dict[str, str]:
-    """Without the build, as in `+cpu`: a head needs no CUDA."""
-    return {name: version(name).partition("+")[0] for name in LIBRARIES}
+    return {name: fitness.installed(name) for name in fitness.LIBRARIES}

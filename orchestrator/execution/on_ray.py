@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dabench.orchestrator.execution.breakpoints import breakpoint_warnings
-from dabench.orchestrator.execution.dispatcher import Dispatcher
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
@@ -24,15 +23,16 @@ class OnRay:
     """Has the same members as `InProcess`. `start_ray` makes one."""
 
     def __init__(self, cluster: "Cluster", log_file: Path) -> None:
-        self._cluster, self._log_file, self.joined = cluster, log_file, cluster.joined
+        self.cluster, self._log_file, self.joined = cluster, log_file, cluster.joined
 
     def prepare(self, asked: Resources, small: Sequence[bool]) -> list[Share]:
-        return self._cluster.prepare(asked, small)
+        return self.cluster.prepare(asked, small)
 
     def run(self, jobs: JobQueue, monitor: Monitor) -> None:
+        from dabench.orchestrator.execution.dispatcher import Dispatcher
         from dabench.orchestrator.execution.tuner import run_jobs
 
-        run_jobs(Dispatcher(jobs, self._cluster, monitor, self._log_file))
+        run_jobs(Dispatcher(jobs, self.cluster, monitor, self._log_file))
 
 
 @contextmanager
@@ -54,4 +54,8 @@ def start_ray(
 
         paths = {path for trial in trials for path in paths_read_by(trial.spec)}
         joined = not is_local(address)
-        yield OnRay(Cluster(joined, workspace.folder, data.folder, paths, say, show_wait), log_file)
+        cluster = Cluster(joined, workspace.folder, data.folder, paths, say, show_wait)
+        try:
+            yield OnRay(cluster, log_file)
+        finally:
+            cluster.release()

@@ -1,6 +1,7 @@
 """Turns a plan's trials into jobs."""
 
 from dabench import __version__
+from dabench.orchestrator.execution.fitness import libraries_for
 from dabench.orchestrator.execution.job import Job, Race, Share
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial
@@ -34,6 +35,7 @@ def job_for(
         copy_data=on_cluster,
         version=__version__,
         source=source_digest() if on_cluster else "",
+        libraries=libraries_for([trial.spec.hparams.backbone]),
         race=race,
         shared=shared and shared.on("gpu" if share.gpus else f"cpu{share.cpus}"),
         # Later grids often try variants of a default configuration. Other stages are not worth

@@ -1,5 +1,6 @@
 """Jobs as Ray Tune trials. Tune places them on workers; the workspace holds all their state."""
 
+import gc
 import logging
 import pickle
 import tempfile
@@ -16,17 +17,18 @@ from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.breakpoints import skip_breakpoints
 from dabench.orchestrator.execution.dispatcher import Dispatcher
 from dabench.orchestrator.execution.faults import OUT_OF_MEMORY, LostWorker, Setback
-from dabench.orchestrator.execution.nodes import placement
+from dabench.orchestrator.execution.nodes import located, placement
 from dabench.orchestrator.execution.scheduler import Races
 from dabench.orchestrator.execution.worker import Attempt
 from dabench.orchestrator.workspace.storage import DiskFull, StorageError
 
 
 def run_jobs(dispatcher: Dispatcher) -> None:
-    # An autoscaler adds nodes only for pending trials, but each pending trial slows the driver.
-    cpus = int(ray.cluster_resources().get("CPU", 1))
+    # Tune may start its pending trials in any order, and each one slows the driver. So it gets
+    # few, unless the cluster has an autoscaler, which adds nodes only for pending trials.
+    pending = max(dispatcher.most_at_once, 64 if dispatcher.cluster.grows else 2)
     switches = {
-        "TUNE_MAX_PENDING_TRIALS_PG": str(max(cpus, 64 if dispatcher.cluster.joined else 2)),
+        "TUNE_MAX_PENDING_TRIALS_PG": str(pending),
         "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's handler makes Ctrl-C look like success
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # Tune's own snapshots are never read
@@ -77,7 +79,7 @@ class Trial(tune.Trainable):
             self.attempt = self.attempt or Attempt(job, node[:8])
             evaluation = self.attempt.advance()
         except Setback as setback:
-            setback.node = node
+            located(setback)
             raise
         if evaluation:
             return {"racing": True} | job.standing(evaluation)
@@ -92,6 +94,7 @@ class Trial(tune.Trainable):
     def _free_memory(self) -> None:
         self.attempt = None
         gpu.release()
+        gc.freeze()  # what is left is the libraries, which the next collection can then skip
 
 
 class _InOrder(Searcher):

@@ -78,7 +78,8 @@ class Attempt:
         except Diverged as error:
             self.workspace.finish(self.id, self._result("diverged", error=str(error)), {})
         except (Exception, SystemExit) as error:
-            raise_if_setback(error, self.job.share)
+            raise_if_setback(error)
+            gpu.raise_if_to_blame(error, self.job.share.gpus)
             self._on_error(error)
             failure = self._result(
                 "failed", error=describe(error), traceback=traceback.format_exc()

@@ -114,7 +114,7 @@ def test_a_missing_or_damaged_shard_is_the_only_one_computed_again(photos, monke
     plan, data, said = photos.plan(image_size=33), DataFolder(photos.data), []
 
     def compute():
-        compute_features(plan, plan.trials, data, False, True, False, said.append)
+        compute_features(plan, plan.trials, data, False, None, said.append)
 
     paths = [photos.data / shard.path for shard in missing_shards(plan.trials, data)]
     compute()

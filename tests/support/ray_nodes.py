@@ -1,5 +1,6 @@
 """Holds a Ray cluster of separate processes, and obeys a command a line. See `RayCluster`."""
 
+import os
 import sys
 
 from ray.cluster_utils import Cluster
@@ -13,7 +14,7 @@ for line in sys.stdin:
     answer = cluster.address
     if command == "add":
         with environment(dict(argument.split("=", 1) for argument in arguments)):
-            node = cluster.add_node(num_cpus=2, num_gpus=2)
+            node = cluster.add_node(num_cpus=2, num_gpus=int(os.environ.get("GPUS", 2)))
         nodes[answer := node.node_id[:8]] = node
     elif command == "remove":
         cluster.remove_node(nodes.pop(arguments[0]), allow_graceful=False)

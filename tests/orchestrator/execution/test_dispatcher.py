@@ -1,6 +1,7 @@
 """What follows a setback. The queue, the monitor and the workspace are real; no Ray is started."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from dabench.orchestrator.execution.cluster import Cluster
 from dabench.orchestrator.execution.dispatcher import RETRIES, Dispatcher
 from dabench.orchestrator.execution.faults import (
     BrokenWorker,
+    CrowdedGpu,
     LostWorker,
     ShareTooSmall,
+    UnfitGpu,
     UnfitWorker,
 )
 from dabench.orchestrator.execution.job import Job, Share
@@ -28,6 +31,17 @@ from support.trials import plan_trial
 STAGE = SharedStage("source", 2)
 
 
+class Hold:
+    """`test_setbacks.py` tries the real one."""
+
+    def __init__(self, held, gpu, share, count):
+        self.gpu, self.share, self.held = gpu, share, held
+        held.append(gpu)
+
+    def release(self):
+        self.held.remove(self.gpu)
+
+
 class Run:
     """Two jobs that share a stage, on the nodes `a` and `b`."""
 
@@ -35,6 +49,7 @@ class Run:
         self.workspace, self.said, self.waits, self.told = Workspace(folder), [], [], {}
         self.nodes = [Node(name, name, Share(4, 1)) for name in "ab"]
         self.problems = {}  # what the driver finds if it inspects a node
+        self.held = []
         jobs = [Job(replace(spec, seed=s), "", "", Share(1, 0.25), shared=STAGE) for s in (0, 1)]
         store = self.workspace.folder
         cluster = Cluster(True, store, store, [], self.said.append, self.waits.append)
@@ -44,8 +59,8 @@ class Run:
     def inspect(self, nodes, *_):
         return {node: NodeReport(self.problems.get(node.id, "")) for node in nodes}
 
-    def attempt(self, setback, node="a"):
-        job, setback.node = self.dispatcher.next_job(), node
+    def attempt(self, setback, node="a", gpu="0"):
+        job, setback.node, setback.gpu = self.dispatcher.next_job(), node, gpu
         self.dispatcher.started(job)
         self.dispatcher.set_back(job, setback)
         return job
@@ -57,6 +72,7 @@ def run(tmp_path, quickstart_data, monkeypatch):
     monkeypatch.setattr(cluster_module, "live_nodes", lambda: made.nodes)
     monkeypatch.setattr(cluster_module, "inspect_nodes", made.inspect)
     monkeypatch.setattr(cluster_module, "read_scaling", lambda: None)
+    monkeypatch.setattr(cluster_module, "Hold", partial(Hold, made.held))
     return made
 
 
@@ -100,10 +116,36 @@ def test_a_node_on_which_workers_cannot_start_is_found_by_the_driver(run):
     assert run.dispatcher.next_job().avoids == {"b"}
 
 
-def test_a_broken_gpu_is_avoided_only_while_there_is_another_node(run):
-    run.attempt(BrokenWorker(), node="a")
-    assert run.attempt(BrokenWorker(), node="b").avoids == {"a"}
-    assert run.dispatcher.next_job().avoids == {"a"}
+def test_a_full_gpu_costs_no_retry_and_the_run_ends_only_when_no_gpu_is_left(run):
+    run.nodes[:] = [Node("a", "a", Share(4, 2))]
+    for _ in range(2 * RETRIES):
+        assert run.attempt(UnfitGpu("it is full")).spec.seed == 0
+    assert run.held == [("a", "0")] * 4
+    [warning] = run.said
+    assert "GPU 0 of node a is set aside" in warning and "it is full" in warning
+    for _ in range(3):
+        run.attempt(UnfitGpu("it is dead"), gpu="1")
+    with pytest.raises(RunAborted, match="no GPU is left, and on GPU 1, it is dead"):
+        run.attempt(UnfitGpu("it is dead"), gpu="1")
+
+
+def test_cuda_errors_on_one_gpu_cost_no_retry_while_there_is_another(run):
+    for _ in range(2 * RETRIES):
+        assert run.attempt(BrokenWorker()).spec.seed == 0
+    assert set(run.held) == {("a", "0")}
+
+
+@pytest.mark.parametrize(("kind", "attempts"), [(BrokenWorker, 3 + RETRIES), (CrowdedGpu, 3)])
+def test_a_trial_that_goes_wrong_on_every_gpu_fails_and_frees_them(run, kind, attempts):
+    run.nodes[:] = [Node("a", "a", Share(16, 8))]
+    [trial_id] = {run.attempt(kind("no luck"), gpu=str(n)).spec.id for n in range(attempts)}
+    assert run.workspace.result(trial_id).error == "no luck"
+    assert not run.held
+
+
+def test_no_more_trials_wait_in_tune_than_can_train_at_once(run):
+    run.nodes[:] = [Node("a", "a", Share(200, 8)), Node("b", "b", Share(3, 1))]
+    assert run.dispatcher.most_at_once == 8 * 4 + 3
 
 
 def test_a_job_that_no_node_can_take_says_what_it_waits_for(run):

@@ -1,6 +1,8 @@
 """Setbacks on a real cluster with logical GPUs. None of them costs a trial."""
 
 import pytest
+from safetensors.torch import save_file
+from torchvision.models import resnet18
 
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.commands import PRETEND_GPUS
@@ -35,6 +37,31 @@ def test_unfit_nodes_that_join_late_are_left_out(user, cluster):
     (user.folder / "go").touch()
     assert driver.wait() == 0, driver.log.read_text()
     assert list(user.table("trials").node) == [cluster.healthy] * 3
+
+
+@pytest.mark.parametrize(
+    ("faults", "share", "frozen"),
+    [("full,dead,flaky,fine", 1, False), ("full,fine", 0.5, False), ("flaky,full,fine", 1, True)],
+)
+def test_full_and_faulty_gpus_fail_no_trial(user, faults, share, frozen, request):
+    cluster, gpus = RayCluster(user.folder, {}), faults.split(",")
+    request.addfinalizer(cluster.family.end)
+    cluster.add_node(GPUS=len(gpus), GPU_FAULTS=faults, **PRETEND_GPUS)
+    user.variables |= cluster.variables | {"RAY_ADDRESS": cluster.address}
+    keys = TINY
+    if frozen:
+        save_file(resnet18().state_dict(), file := user.folder / "weights.safetensors")
+        keys = TINY | {"frozen": True, "backbone": "resnet18", "weights": str(file)}
+        keys["image_size"], user.data = 32, user.folder / "data"
+    grid = user.write_grid(methods=["source_only"], seeds=8, set=keys, resources={"gpus": share})
+    said = user.run("grid", "run", grid).stderr
+    trials = user.table("trials")
+    assert list(trials.status) == ["done"] * 8
+    assert set(trials.gpu) == {str(gpus.index("fine"))}
+    assert [said.count(f"GPU {n} of node") for n in range(len(gpus))] == [
+        fault != "fine" for fault in gpus
+    ]
+    assert "other processes hold 79.0 of its 80.0 GiB" in said
 
 
 def test_a_trial_that_outgrows_its_share_gets_a_whole_gpu(user, cluster):

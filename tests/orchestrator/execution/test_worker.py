@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import io
 import pickle
@@ -12,9 +13,15 @@ from dabench import __version__
 from dabench.methods.plugin import read_plugin
 from dabench.orchestrator.execution import gpu, heartbeat
 from dabench.orchestrator.execution.checkpoints import Checkpoints
-from dabench.orchestrator.execution.faults import BrokenWorker, ShareTooSmall, UnfitWorker
+from dabench.orchestrator.execution.faults import (
+    BrokenWorker,
+    CrowdedGpu,
+    ShareTooSmall,
+    UnfitGpu,
+    UnfitWorker,
+)
 from dabench.orchestrator.execution.job import Job, Share
-from dabench.orchestrator.execution.worker import run_job
+from dabench.orchestrator.execution.worker import Attempt, run_job
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -156,18 +163,48 @@ def test_a_cuda_error_is_blamed_on_the_worker_first(odd_job):
     assert Workspace(job.workspace).result(job.spec.id).status != "failed"
 
 
-def test_a_full_gpu_fails_a_trial_only_if_it_had_all_of_it(odd_job, monkeypatch):
+@pytest.mark.parametrize(
+    ("share", "others", "setback", "cause"),
+    [
+        (1, 1, None, "Out of memory. Lower `batch_size`"),
+        (1, 20, CrowdedGpu, "Lower `batch_size`.* other processes hold 20.0 of its 80.0 GiB"),
+        (1, 50, UnfitGpu, "^other processes hold 50.0 of its 80.0 GiB$"),
+        (0.25, 50, ShareTooSmall, "Out of memory"),
+        (0.25, 75, UnfitGpu, "^other processes hold 75.0"),
+    ],
+)
+def test_a_full_gpu_fails_a_trial_only_if_it_had_all_of_it(
+    share, others, setback, cause, odd_job, monkeypatch
+):
     monkeypatch.setattr(gpu, "DEVICE", "cpu")
     monkeypatch.setattr(gpu, "check_device", lambda: None)
-    job = odd_job("fills_any_gpu")
-    with pytest.raises(ShareTooSmall):
-        run_job(replace(job, share=Share(1, 0.5)))
-    assert finish(replace(job, share=Share(1, 1))).error.startswith("Out of memory")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**30, 80 * 2**30))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: (79 - others) * 2**30)
+    job = replace(odd_job("fills_any_gpu"), share=Share(1, share))
+    if setback:
+        with pytest.raises(setback, match=cause):
+            run_job(job)
+    else:
+        assert finish(job).error.startswith(cause)
+
+
+def test_nothing_of_a_finished_trial_stays_in_memory(new_job):
+    def living():
+        return sum(type(held) is Training for held in gc.get_objects())
+
+    gpu.release()
+    before = living()
+    attempt = Attempt(new_job(), node="")
+    attempt.advance()
+    gc.collect()  # so its objects are old, as after a long trial
+    del attempt
+    gpu.release()
+    assert living() == before
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_gpu_share_without_cuda_is_refused_and_never_trained_on_the_cpu(new_job, tmp_path):
-    with pytest.raises(UnfitWorker, match=r"PyTorch .* cannot use its GPU: .*(driver|CUDA)"):
+    with pytest.raises(UnfitGpu, match=r"PyTorch .* cannot use its GPU: .*(driver|CUDA)"):
         run_job(replace(new_job(), share=Share(1, 0.25)))
     assert not (tmp_path / "runs" / "trials").exists()
 
@@ -185,6 +222,7 @@ def test_a_worker_with_other_code_or_without_the_workspace_is_refused(new_job, t
     for unfit, cause in [
         (replace(job, version="0.0"), "the driver's is 0.0"),
         (replace(job, source="0123"), "another build"),
+        (replace(job, libraries=[("transformers", "4.0")]), "pip install transformers==4.0"),
         (replace(job, data_dir=str(tmp_path), copy_data=True), "cannot see the prepared data"),
         (replace(job, spec=replace(job.spec, method_version=0)), "is not the driver's"),
         (replace(job, workspace=str(tmp_path / "unmounted")), "cannot see the workspace"),
