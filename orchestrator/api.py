@@ -67,13 +67,14 @@ def run(
 def leaderboard(
     *names: str,
     selection: str | None = None,
+    baseline: str | None = None,
     details: bool = False,
     workspace: Place | None = None,
     data_dir: Place | None = None,
 ) -> pd.DataFrame:
     """Grids' leaderboard under any rule. By default, the grid run last and its own rule."""
     store = _workspace(workspace)
-    tables = Tables.load(store, *names)
+    tables = Tables.load(store, *names).against(baseline)
     for note in changed_data_notes(store, tables.grid, tables.results, _data_dir(data_dir)):
         warnings.warn(note, stacklevel=2)
     return tables.under(selection, details)

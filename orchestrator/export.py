@@ -7,7 +7,7 @@ import pandas as pd
 
 from dabench.errors import InputError
 from dabench.orchestrator.leaderboard.columns import leaderboard_table, wide
-from dabench.orchestrator.leaderboard.details import class_views, detail_views
+from dabench.orchestrator.leaderboard.details import class_views, detail_views, gain_views
 from dabench.orchestrator.leaderboard.formats import to_csv, to_markdown
 from dabench.orchestrator.leaderboard.latex import to_latex
 from dabench.orchestrator.leaderboard.names import PAPER, TYPED, Names
@@ -36,6 +36,8 @@ class Contents:
 
     def views(self, tables: Tables, names: Names = TYPED) -> list[TextTable]:
         standings, views = tables.standings(self.selection), tables.view(self.selection, names)
+        if tables.baseline:
+            views += gain_views(standings, names)
         if self.details:
             views += detail_views(standings, tables.predictions, names)
         if self.classes:

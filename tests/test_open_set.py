@@ -137,7 +137,7 @@ def test_rows_are_compared_only_within_their_protocol(tables):
     metrics = {(s.score.protocol, s.score.metric) for s in standings}
     opened = {("open", metric) for metric in ("auroc", *OPEN_SET_METRICS)}
     assert metrics == {("default", "accuracy"), *opened}
-    assert row(tables, "osbp").baseline is row(tables, "source_only (unknown_below=0.0)")
+    assert row(tables, "osbp").baseline is row(tables, "source_only")  # not the one with HOS 0
     assert row(tables, "dann (protocol=default)", "accuracy").baseline.score.protocol == "default"
 
 
@@ -145,7 +145,7 @@ def test_a_threshold_trades_known_accuracy_for_hos_and_only_hos_has_a_winner(tab
     never = "source_only (unknown_below=0.0)"
     assert [row(tables, never, m).score.mean for m in OPEN_SET_METRICS] == [0, 100, 0]
     assert row(tables, "source_only").score.mean > 50
-    leaders = {s.score.metric for s in tables.standings("last") if s.leads}
+    leaders = {s.score.metric for s in tables.standings("last") if s.mark}
     assert "hos" in leaders and not leaders & {"known_accuracy", "unknown_recall"}
 
 

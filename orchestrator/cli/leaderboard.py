@@ -14,7 +14,7 @@ from dabench.orchestrator.cli.options import (
     SelectionOption,
     WorkspaceOption,
 )
-from dabench.orchestrator.cli.output import err, print_json, print_table
+from dabench.orchestrator.cli.output import err, out, print_json, print_table
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
@@ -41,6 +41,10 @@ ClassesOption = Annotated[bool, typer.Option("--classes", help="Add each class's
 PublishedOption = Annotated[
     bool, typer.Option("--published", help="Add published figures, and how protocols differ.")
 ]
+BaselineOption = Annotated[
+    str | None,
+    typer.Option(metavar="ROW", help="Test every row against this one, named as in the table."),
+]
 MarkdownOption = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
 
 
@@ -48,6 +52,7 @@ MarkdownOption = Annotated[bool, typer.Option("--markdown", help="Print Markdown
 def show(
     names: NamesArgument = None,
     selection: SelectionOption = None,
+    baseline: BaselineOption = None,
     details: DetailsOption = False,
     classes: ClassesOption = False,
     published: PublishedOption = False,
@@ -59,7 +64,8 @@ def show(
     """Print the leaderboard: methods by tasks."""
     from dabench.orchestrator.export import Contents
 
-    tables, contents = _load(workspace, names), Contents(selection, details, classes, published)
+    tables = _load(workspace, names).against(baseline)
+    contents = Contents(selection, details, classes, published)
     if as_json:
         print_records(contents.frame(tables))
     else:
@@ -101,6 +107,7 @@ def export(
     ],
     names: NamesArgument = None,
     selection: SelectionOption = None,
+    baseline: BaselineOption = None,
     wide: Annotated[
         bool,
         typer.Option("--wide", help="CSV or Parquet with one row per method, columns by task."),
@@ -116,22 +123,26 @@ def export(
 
     contents = Contents(selection, details, classes, published, wide)
     check_export(output, contents)
-    export(tables := _load(workspace, names), output, contents)
+    export(tables := _load(workspace, names).against(baseline), output, contents)
     _note_changed_data(tables, workspace, data_dir)
 
 
 def print_views(views: Sequence["TextTable"], markdown: bool = False) -> None:
-    if markdown:
-        from dabench.orchestrator.leaderboard.formats import to_markdown
+    from dabench.orchestrator.leaderboard.formats import to_markdown
+    from dabench.orchestrator.leaderboard.view import said_once
 
+    def print_lines(*lines: str) -> None:
+        out.print("\n".join(lines), soft_wrap=not out.is_terminal)
+
+    if markdown:
         print(to_markdown(views), end="")
         return
-    for view in views:
-        print(f"\n{view.title}\n")
+    for place, view in enumerate(said_once(views)):
+        print_lines(*[""] * (place > 0), *(f"{line}\n" for line in view.summary), view.title, "")
         if view.rows:
             print_table(view.header, view.narrow_rows)
         if view.notes:
-            print("", *view.notes, sep="\n")
+            print_lines("", *view.notes)
 
 
 def _load(workspace: str, names: Sequence[str] | None) -> "Tables":

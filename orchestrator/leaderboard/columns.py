@@ -97,6 +97,7 @@ def _leaderboard_row(standing: Standing) -> dict[str, Any]:
         "weights_name": standing.defaults[0].weights_name,
         "label": score.label,
         "frozen": standing.hparams.frozen,
+        "gain_p_value": standing.gain.p_value,
     }
 
 

@@ -1,21 +1,25 @@
 """The statistics behind each score, one table per task."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from dabench.orchestrator.leaderboard.inference import MOST_SEEDS, POWER, Interval
+from dabench.orchestrator.leaderboard.board import Board, boards
+from dabench.orchestrator.leaderboard.cells import NOTHING, cell, number, signed, span
+from dabench.orchestrator.leaderboard.margins import MOST_SEEDS, POWER
 from dabench.orchestrator.leaderboard.names import TYPED, Names
 from dabench.orchestrator.leaderboard.notes import on_fairness
 from dabench.orchestrator.leaderboard.predictions import Predictions
 from dabench.orchestrator.leaderboard.scores import AVERAGE, grouped
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.view import NOTHING, Board, TextTable, boards, cell, number
+from dabench.orchestrator.leaderboard.view import TextTable, by_task
 
 MEANINGS = {
     "to oracle": "To oracle: what choosing by the scored labels would add.",
-    "gain": "Gain: over the source-only row that is trained most alike, paired by seed.",
+    "gain": "Gain: over its baseline, paired by seed.",
+    "95% over seeds": "Each interval reads one row and its baseline alone, with no correction.",
     "95% over images": "The interval over images holds the trained models fixed.",
     "gap covered": "Gap covered: the share of the way from source-only to train-on-target.",
-    "mean rank": "Mean rank: over tasks, among the rows of its setting and backbone.",
+    "mean rank": "Mean rank: over tasks, among the rows that read as many target labels.",
     "device seconds": "Device seconds: the training time of one seed on one GPU or one core.",
 }
 
@@ -26,6 +30,32 @@ def detail_views(
     views = [_details(b, task, predictions) for b in boards(standings, names) for task in b.tasks]
     views[-1].notes.extend(meanings({text.lower() for view in views for text in view.header}))
     return views
+
+
+def gain_views(standings: Sequence[Standing], names: Names = TYPED) -> list[TextTable]:
+    """Each row's test against the one baseline that the user named."""
+
+    def tested(standing: Standing) -> str:
+        gain = standing.gain
+        if gain.count < 2:
+            return signed(gain.mean)
+        p = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.2g}"
+        return f"{signed(gain.mean)} ({span(gain.interval())}, {p})"
+
+    return [
+        replace(
+            by_task(board, tested),
+            title=f"{names.suite(board.first.suite)}: gain in {board.measure} "
+            f"over {names.row(baseline.score)}",
+            notes=[
+                "Paired t-tests over seeds, with 95% intervals and no correction.",
+                *on_fairness(board.standings, names),
+            ],
+            key=f"{board.key} gains",
+        )
+        for board in boards(standings, names)
+        if (baseline := next((s.baseline for s in board.standings if s.baseline), None))
+    ]
 
 
 def class_views(
@@ -55,22 +85,19 @@ def class_views(
     return views
 
 
-def leads(standings: Sequence[Standing], names: Names = TYPED) -> list[str]:
-    """For each group of rivals on one task, what it would take to tell the top two apart."""
+def seeds_needed(standings: Sequence[Standing], names: Names = TYPED) -> list[str]:
+    """What it would take to tell the top two rows of a task apart."""
     sentences = []
     for best in standings:
-        if second := best.runner_up:
-            gap = best.over(second.score).mean
-            lead = f"{names.row(best.score)} leads {names.row(second.score)} by {gap:.1f}"
-            if second.mark != "tied":
-                sentences.append(f"{lead}, which these seeds separate.")
-            elif seeds := best.seeds_to_separate:
-                sentences.append(
-                    f"{lead}; if that gap is real, about {seeds} seeds would separate them "
-                    f"({POWER:.0%} power)."
-                )
-            elif best.over(second.score).count > 1:
-                sentences.append(f"{lead}, which {MOST_SEEDS:,} seeds would not separate.")
+        second = best.runner_up
+        if second and second.mark == "unsure" and best.over(second.score).count > 1:
+            pair = f"{names.row(best.score)} from {names.row(second.score)}"
+            sentences.append(
+                f"If their gap is real, about {best.seeds_to_separate} seeds would tell {pair} "
+                f"({POWER:.0%} power)."
+                if best.seeds_to_separate
+                else f"Even {MOST_SEEDS:,} seeds would not tell {pair}."
+            )
     return sentences
 
 
@@ -89,9 +116,9 @@ def meanings(headings: Collection[str]) -> list[str]:
 def _statistics(standing: Standing, predictions: Predictions, names: Names) -> dict[str, str]:
     score, worst, task = standing.score, standing.worst_seed, standing.worst_task
     return {
-        "gain": number(standing.gain.mean, "+.1f"),
-        "95% over seeds": _span(standing.gain.interval()),
-        "95% over images": _span(predictions.gain_interval(standing)),
+        "gain": signed(standing.gain.mean),
+        "95% over seeds": span(standing.gain.interval()),
+        "95% over images": span(predictions.gain_interval(standing)),
         "gap covered": number(standing.gap_covered / 100, ".0%"),
         "seeds": " ".join(map(number, score.by_seed.values())) or NOTHING,
         "worst seed": NOTHING if worst is None else f"{score.by_seed[worst]:.1f} (seed {worst})",
@@ -100,11 +127,6 @@ def _statistics(standing: Standing, predictions: Predictions, names: Names) -> d
         "mean rank": number(standing.rank, ".2f") if standing.parts else NOTHING,
         "device seconds": number(standing.device_seconds, ",.0f"),
     }
-
-
-def _span(interval: Interval) -> str:
-    low, high = (number(end, "+.1f") for end in interval)
-    return NOTHING if low == NOTHING else f"{low} to {high}"
 
 
 def _details(board: Board, task: str, predictions: Predictions) -> TextTable:
@@ -118,7 +140,7 @@ def _details(board: Board, task: str, predictions: Predictions) -> TextTable:
         f"{names.place(standings[0].score)}: {board.measure}, under {board.first.selection}",
         list(map(names.heading, ["method", "score", *headings])),
         rows,
-        [*leads(standings, names), *on_fairness(standings, names)],
+        [*seeds_needed(standings, names), *on_fairness(standings, names)],
         labels=1,
         key=f"{board.key} {task}",
     )

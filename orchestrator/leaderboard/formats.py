@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 
-from dabench.orchestrator.leaderboard.view import TextTable
+from dabench.orchestrator.leaderboard.view import TextTable, said_once
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
@@ -28,13 +28,14 @@ def to_markdown(views: Sequence[TextTable]) -> str:
 
     return "\n".join(
         "\n".join([
+            *(f"{text(sentences)}\n" for sentences in view.summary),
             f"**{text(view.title)}**\n",
             line(list(map(text, view.header))),
             "|---" * len(view.header) + "|",
             *map(line, cells(view, text, "**{}**")),
             f"\n{text(' '.join(view.notes))}\n" if view.notes else "",
         ])
-        for view in views
+        for view in said_once(views)
     )  # fmt: skip
 
 

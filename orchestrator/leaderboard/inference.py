@@ -1,7 +1,6 @@
 """Intervals and tests, on plain numbers. `docs/leaderboard.md` states each method."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,8 +10,6 @@ import numpy as np
 from scipy import special  # scipy.stats has the same distributions, and takes a second to import
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_SEEDS = 1000
 RESAMPLES = 2000
 
 
@@ -38,25 +35,23 @@ class Paired:
         squares = math.fsum((difference - mean) ** 2 for difference in differences)
         return cls(count, mean, math.sqrt(squares / (count - 1)))
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self) -> Interval:
         """Student's t interval for the mean."""
         if self.count < 2:
             return Interval()
-        half_width = _critical(self.count, alpha) * self.deviation / math.sqrt(self.count)
+        half_width = float(special.stdtrit(self.count - 1, 1 - ALPHA / 2)) * self.stderr
         return Interval(self.mean - half_width, self.mean + half_width)
 
-    def seeds_to_separate(self, alpha: float = ALPHA) -> int | None:
-        """The fewest seeds that give the paired test its POWER, if this gap is the true one."""
-        if self.count < 2 or self.mean == 0:
-            return None
-        effect = abs(self.mean) / self.deviation if self.deviation else math.inf
+    @property
+    def stderr(self) -> float:
+        return self.deviation / math.sqrt(self.count or 1)
 
-        def suffices(seeds: int) -> bool:
-            miss = special.nctdtr(seeds - 1, effect * math.sqrt(seeds), _critical(seeds, alpha))
-            return not miss > 1 - POWER  # NaN where the chance of a miss underflows
-
-        seeds = bisect_left(range(MOST_SEEDS + 1), True, lo=2, key=suffices)
-        return seeds if seeds <= MOST_SEEDS else None
+    @property
+    def p_value(self) -> float:
+        """Of the two-sided paired t-test."""
+        if not self.stderr:
+            return float(self.mean == 0)
+        return float(2 * special.stdtr(self.count - 1, -abs(self.mean) / self.stderr))
 
 
 def bootstrap(gained: np.ndarray, scored: np.ndarray, strata: np.ndarray) -> Interval:
@@ -76,7 +71,3 @@ def bootstrap(gained: np.ndarray, scored: np.ndarray, strata: np.ndarray) -> Int
         gains.append(drawn @ (kinds // base) / (drawn @ (kinds % base)))
     low, high = np.quantile(100 * np.mean(gains, axis=0), [ALPHA / 2, 1 - ALPHA / 2])
     return Interval(float(low), float(high))
-
-
-def _critical(seeds: int, alpha: float) -> float:
-    return float(special.stdtrit(seeds - 1, 1 - alpha / 2))

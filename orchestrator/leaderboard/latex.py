@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from dabench.orchestrator.leaderboard.board import FOOTNOTE_SIGNS
 from dabench.orchestrator.leaderboard.formats import cells, one_line
-from dabench.orchestrator.leaderboard.notes import BOLD
+from dabench.orchestrator.leaderboard.notes import BEST
 from dabench.orchestrator.leaderboard.view import TextTable
 
 LATEX = {
@@ -28,13 +29,14 @@ LATEX = {
     "★": r"$^\star$",
     "≈": r"$^\approx$",
     "↓": r"$^\downarrow$",
+    **{sign: f"$^{unicodedata.normalize('NFKC', sign)}$" for sign in FOOTNOTE_SIGNS},
     "→": r"$\to$",
     "–": "--",
     "`": r"\`{}",
     '"': r"\texttt{\char34}",
 }
 LATIN = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿĆćČčĚěĞğİıŁłŃńŐőŒœŘřŚśŞşŠšŹźŻżŽž"
-SUPERSCRIPTS = "†‡★≈↓"
+SUPERSCRIPTS = "†‡★≈?↓" + FOOTNOTE_SIGNS
 LONGEST_PLAIN = 20  # characters in a cell whose remark stays on the same line
 LONGEST_LINE = 60
 LINES_PER_PAGE = 30  # of one table, which leaves room for its caption and notes
@@ -57,6 +59,7 @@ def _split(view: TextTable) -> Iterator[TextTable]:
         start = bisect_left(pages, page)
         yield replace(
             view,
+            summary=() if start else view.summary,
             title=view.title + (" (continued)" if start else ""),
             rows=view.rows[start : bisect_right(pages, page)],
             strong=frozenset((down - start, across) for down, across in view.strong),
@@ -77,8 +80,11 @@ def _table(view: TextTable, label: str) -> str:
         return rf"{' & '.join(row)} \\"
 
     columns = "l" * view.labels + "c" * (len(view.header) - view.labels)
-    notes = [BOLD, *view.notes] if view.strong else view.notes
+    notes = " ".join(view.notes).replace(BEST, BEST.replace("★ The", "Bold: the"))
+    if view.strong:  # bold type says what the star does
+        view = replace(view, rows=[[cell.replace("★", "") for cell in row] for row in view.rows])
     return "\n".join([
+        *(f"% {_text(sentences)}" for sentences in view.summary),
         r"\begin{table}[htbp]\centering\setlength{\tabcolsep}{5pt}",
         rf"\caption{{{_text(view.title)}.}}\label{{{label}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -87,7 +93,7 @@ def _table(view: TextTable, label: str) -> str:
         *map(line, cells(view, _cell, r"\textbf{{\boldmath {}}}")),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\par\smallskip{{\footnotesize\raggedright {_text(' '.join(notes))}\par}}",
+        rf"\par\smallskip{{\footnotesize\raggedright {_text(notes)}\par}}",
         "\\end{table}\n",
     ])  # fmt: skip
 
@@ -116,7 +122,7 @@ def _figure(raw: str) -> str:
     signs = raw[len(figure) :].replace(" ", "")
     text = re.sub(r"(?<!\S)-(?=\d)", "$-$", _text(figure))  # a minus sign, not a hyphen
     text = re.sub(r" \$\\pm\$ ([\d.]+)", r"{\\scriptsize$\\,\\pm$\1}", text)
-    return text + (rf"\rlap{{{_text(signs)}}}" if signs else "")
+    return text + (rf"\rlap{{{_text(signs).replace('?', '$^?$')}}}" if signs else "")
 
 
 def _wrap(raw: str) -> list[str]:

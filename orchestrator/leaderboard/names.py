@@ -1,6 +1,9 @@
 """How tables spell methods, tasks and networks: as users type them, or as papers print them."""
 
+import re
+
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score
+from dabench.setting import Setting
 
 METHODS = {
     "source_only": "Source only",
@@ -51,6 +54,14 @@ DOMAINS = {  # by suite. Any other domain of a built-in suite is written with a 
     "vlcs": {"labelme": "LabelMe", "sun09": "SUN09", "voc2007": "VOC2007"},
     "terra_incognita": {f"location_{number}": f"L{number}" for number in (100, 38, 43, 46)},
 }
+SETTINGS = {
+    Setting.DG: "DG",
+    Setting.DA: "UDA",
+    Setting.SOURCE_FREE: "Source-free",
+    Setting.TEST_TIME: "Test-time",
+    Setting.SEMI: "SSDA",
+    Setting.SUPERVISED: "Supervised",
+}
 BACKBONES = {
     "lenet": "LeNet",
     "alexnet": "AlexNet",
@@ -62,7 +73,7 @@ BACKBONES = {
 class Names:
     """The names that users type."""
 
-    always_shown: tuple[str, ...] = ("method", "setting", "backbone")  # columns of a leaderboard
+    always_shown: tuple[str, ...] = ("method", "setting")  # columns of a leaderboard
 
     def row(self, score: Score) -> str:
         method = self.method(score.method)
@@ -80,8 +91,12 @@ class Names:
     def place(self, score: Score) -> str:
         return f"{score.suite}/{score.task}"
 
+    def setting(self, setting: Setting) -> str:
+        return setting
+
     def backbone(self, name: str) -> str:
-        return name
+        """Without its library, its owner and its definition's hash."""
+        return re.split("[:/]", name.partition("#")[0])[-1]
 
     def metric(self, name: str) -> str:
         return name
@@ -112,11 +127,14 @@ class PaperNames(Names):
     def place(self, score: Score) -> str:
         return f"{self.suite(score.suite)}, {self.task(score)}"
 
+    def setting(self, setting: Setting) -> str:
+        return SETTINGS[setting]
+
     def backbone(self, name: str) -> str:
-        return BACKBONES.get(name, name.partition("#")[0])  # without its definition's hash
+        return BACKBONES.get(name) or super().backbone(name)
 
     def metric(self, name: str) -> str:
-        return "HOS" if name == "hos" else name.replace("_", " ")
+        return name.upper() if name in ("hos", "auroc") else name.replace("_", " ")
 
     def heading(self, name: str) -> str:
         return name.replace("_", " ").capitalize()

@@ -23,12 +23,9 @@ DATA = {
 }
 EXPOSURES = {
     "†": "Transductive: adapted on the images that are scored, without their labels",
-    "‡": "Test-time: adapted on the scored images batch by batch, without their labels. "
-    "The score depends on their order and on the batch size",
+    "‡": "Test-time: adapted on the scored images batch by batch, so their order matters",
 }
-BOLD = (
-    "Bold: the best mean on its backbone; rows with target labels are not compared with the rest."
-)
+BEST = "★ The best mean without target labels."
 
 
 def exposure(score: Score) -> str:
@@ -44,11 +41,13 @@ def on_settings(standings: Sequence[Standing]) -> list[str]:
 def on_marks(standings: Sequence[Standing]) -> Iterator[str]:
     marks = {standing.mark for standing in standings}
     if "best" in marks:
-        yield "★ The best mean among the complete rows of its setting and backbone."
+        yield BEST
     if "tied" in marks:
-        yield "≈ Cannot be told from ★ with these seeds (paired tests, 95%, corrected)."
+        yield "≈ As good as the best, within a point."
+    if "unsure" in marks:
+        yield "? Too few seeds to tell it from the best."
     if any(standing.negative_transfer for standing in standings):
-        yield "↓ Negative transfer: its mean is worse than source-only's."
+        yield "↓ Worse than its baseline (95%)."
 
 
 def on_fairness(standings: Sequence[Standing], names: Names) -> Iterator[str]:
@@ -66,17 +65,19 @@ def on_fairness(standings: Sequence[Standing], names: Names) -> Iterator[str]:
     for rows, text in _alike(
         standings, names, lambda s: unlike(s.best_rival, s.budget_differences)
     ):
-        yield f"Unequal budgets: {rows}, beside the best rival {text}."
-    for rows, _ in _alike(standings, names, lambda s: s.baseline and s.batch_norm_sees_target):
-        yield (
-            f"Batch norm sees target images in {rows}. "
-            "Some of the difference from source-only may come from that alone."
-        )
-    for rows, _ in _alike(standings, names, lambda s: s.scored_on_a_part):
-        yield (
-            f"Scored on a part of the target, whose labels it did not train on: {rows}. "
-            "No gap covered is measured from such a score."
-        )
+        yield f"Unequal budgets: {rows}, beside the best row {text}."
+    remarks: dict[str, Callable[[Standing], object]] = {
+        "No comparable baseline, so no gain: {}.": lambda s: s.lacks_baseline,
+        "The baseline of {} has the best of the table's thresholds.": _has_best_threshold,
+        "Batch norm sees target images in {}, which alone may give a gain.": (
+            lambda s: s.score.seeds > 0 and s.batch_norm_sees_target
+        ),
+        "Scored only on the images whose labels it did not train on, so no gap covered: {}.": (
+            lambda s: s.scored_on_a_part
+        ),
+    }
+    for text, applies in remarks.items():
+        yield from (text.format(rows) for rows, _ in _alike(standings, names, applies))
     if any(standing.score.ended_early for standing in standings):
         yield "Where patience ended trials early, the steps taken are beside the score."
 
@@ -96,9 +97,27 @@ def on_protocol(standings: Sequence[Standing], names: Names) -> Iterator[str]:
         yield f"Protocol: {scores[0].protocol}."
     if len(samples := {score.samples for score in scores}) == 1 and samples != {1}:
         yield f"Search: {scores[0].samples} samples per seed."
+    yield from _on_tuning(standings, names)
     yield from on_weights(standings, names)
     used = {exposure(score) for score in scores if score.seeds}
     yield from (f"{sign} {meaning}." for sign, meaning in EXPOSURES.items() if sign in used)
+
+
+def _on_tuning(standings: Sequence[Standing], names: Names) -> Iterator[str]:
+    cells = [standing for standing in standings if standing.entries]
+    for task in grouped(cells, lambda standing: standing.score.task):
+        for labels in dict.fromkeys(seen for s in task for seen in s.defaults[0].tuned_on):
+            rows = [names.row(s.score) for s in task if labels in s.defaults[0].tuned_on]
+            whose = f" of {', '.join(rows)}" if len(rows) < len(task) else ""
+            place = names.task(task[0].score)
+            yield f"On {place}, the defaults{whose} were tuned with the labels of {labels}."
+
+
+def _has_best_threshold(standing: Standing) -> bool:
+    own, baseline = standing.hparams.loop, standing.baseline
+    if own.unknown_below or not (baseline and baseline.is_source_only):
+        return False
+    return baseline.hparams.loop.unknown_below > 0
 
 
 def _alike(

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from dabench.orchestrator.leaderboard.cells import NOTHING, number
 from dabench.orchestrator.leaderboard.inference import Paired
 from dabench.orchestrator.leaderboard.notes import SETTINGS
 from dabench.orchestrator.leaderboard.scores import AVERAGE, grouped
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.view import NOTHING, TextTable, number
+from dabench.orchestrator.leaderboard.view import TextTable
 from dabench.orchestrator.selection import RULES
 from dabench.setting import Setting
 
@@ -84,8 +85,7 @@ def _shortfall(
         row[0].name: fmean(standing.oracle_gap.mean for standing in row)
         for row in grouped((ours for _, ours in pairs), lambda standing: standing.name)
     }
-    stderr = spread.deviation / math.sqrt(spread.count or 1)
-    return Shortfall(*known, fmean(gaps), stderr, max(gaps), by_method, first.metric)
+    return Shortfall(*known, fmean(gaps), spread.stderr, max(gaps), by_method, first.metric)
 
 
 def _table(ranked: Sequence[Shortfall]) -> TextTable:

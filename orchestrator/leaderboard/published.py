@@ -7,13 +7,15 @@ from functools import cache
 
 import pandas as pd
 
+from dabench.orchestrator.leaderboard.board import boards
+from dabench.orchestrator.leaderboard.cells import cell
 from dabench.orchestrator.leaderboard.names import TYPED, Names
 from dabench.orchestrator.leaderboard.notes import on_fairness
 from dabench.orchestrator.leaderboard.papers import PAPERS, Figure, figures
 from dabench.orchestrator.leaderboard.recipes import in_words
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped, mean_of
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.view import TextTable, boards, cell
+from dabench.orchestrator.leaderboard.view import TextTable
 
 STANDS_IN_FOR = {
     "mnist_bsds": "mnist_m",

@@ -57,6 +57,10 @@ class Score:
     label: str = ""  # the row's, if the grid gives it one
 
     @property
+    def place(self) -> tuple[str, ...]:
+        return self.suite, self.task, self.method, self.variant
+
+    @property
     def note(self) -> str:
         return ", ".join(self.unfinished + self.remarks)
 

@@ -1,11 +1,7 @@
-"""Compares each score with source-only, train-on-target, the oracle and its rivals.
-
-This module reads only scores, so it is quick. Statistics of stored predictions are in
-`predictions`.
-"""
+"""A score with its trials, and with what `ranking` finds by comparing it with others."""
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -13,7 +9,7 @@ from typing import Literal
 
 from dabench.metrics import METRICS
 from dabench.orchestrator.leaderboard import batch_norm, recipes
-from dabench.orchestrator.leaderboard.inference import ALPHA, Paired
+from dabench.orchestrator.leaderboard.inference import Paired
 from dabench.orchestrator.leaderboard.names import TYPED
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
 from dabench.orchestrator.records.grid import Entry
@@ -27,8 +23,6 @@ ROUNDING = 1e-9  # means closer than this are equal
 
 @dataclass(eq=False)
 class Standing:
-    """A score, and how it compares with others. The function `rank` fills in the comparisons."""
-
     score: Score
     entries: Sequence[Entry]  # its trials; empty for an average
     parts: Sequence["Standing"] = ()  # the tasks of an average
@@ -38,14 +32,14 @@ class Standing:
     scored_on_a_part: bool = False
     oracle_gap: Paired = field(default_factory=Paired)
     baseline: "Standing | None" = None
+    lacks_baseline: bool = False  # it should have one, and no complete row can serve
     gain: Paired = field(default_factory=Paired)
     gap_covered: float = math.nan
     best_rival: "Standing | None" = None  # the best of its group of rivals, which may be itself
-    mark: Literal["", "best", "tied"] = ""
+    mark: Literal["", "best", "tied", "unsure"] = ""
     rank: float = math.nan  # among its rivals; for an average, the mean over its tasks
     seeds_to_separate: int | None = None  # on the best row: seeds to tell it from the runner-up
     runner_up: "Standing | None" = None
-    leads: bool = False  # it has the best mean of its contest; see `contests`
 
     @property
     def name(self) -> str:
@@ -55,6 +49,10 @@ class Standing:
     def complete(self) -> bool:
         """Only complete rows are compared, because the seeds that finish are not a fair sample."""
         return self.score.seeds == self.score.seeds_planned
+
+    @property
+    def is_source_only(self) -> bool:
+        return (self.score.method, self.score.setting) == ("source_only", Setting.DG)
 
     @property
     def is_ranking_metric(self) -> bool:
@@ -81,7 +79,7 @@ class Standing:
 
     @property
     def negative_transfer(self) -> bool:
-        return self.gain.mean < -ROUNDING
+        return self.gain.interval().high < -ROUNDING
 
     @property
     def tasks(self) -> Sequence["Standing"]:
@@ -103,13 +101,22 @@ class Standing:
         seeds = grouped(self.entries, lambda entry: entry.seed)
         return {own[0].seed: {entry.sample: entry.hparams for entry in own} for own in seeds}
 
+    @property
+    def matched_keys(self) -> list[str]:
+        """A row that answers `unknown` by itself has no threshold for its baseline to match."""
+        has_threshold = self.hparams.loop.unknown_below > 0
+        return [key for key in recipes.NAMED if has_threshold or key != "unknown_below"]
+
     @cached_property
     def baseline_differences(self) -> list[str]:
-        return self.unlike(self.baseline, recipes.NAMED) if self.baseline else []
+        return self.unlike(self.baseline, self.matched_keys) if self.baseline else []
 
     @cached_property
     def budget_differences(self) -> list[str]:
-        return self.unlike(self.best_rival, recipes.BUDGET) if self.best_rival else []
+        if not (best := self.best_rival):
+            return []
+        shared = [key for key in recipes.BUDGET if key in self.hparams and key in best.hparams]
+        return self.unlike(best, shared)
 
     @property
     def batch_norm_sees_target(self) -> bool:
@@ -144,54 +151,10 @@ class Standing:
         return found
 
 
-def rank(
-    scores: Sequence[Score],
-    oracle: Sequence[Score],
-    entries: Sequence[Entry],
-    results: Mapping[str, Result],
-    scored_on_a_part: Collection[str] = (),
-) -> list[Standing]:
-    """The standing of each score under one rule. `scored_on_a_part` holds trial ids."""
-    standings = list(_standings(scores, entries, results))
-    upper_bounds = {_place(s): s for s in oracle if s.seeds == s.seeds_planned}
-    for standing in standings:
-        standing.scored_on_a_part = any(t in scored_on_a_part for t in standing.score.trial_ids)
-        if standing.complete and (best := upper_bounds.get(_place(standing.score))):
-            standing.oracle_gap = Standing(best, ()).over(standing.score)
-    for alike in grouped(standings, lambda s: s.conditions(recipes.RECIPE)):
-        _measure_gains(alike)
-    for contest in contests(standings):
-        for standing in contest if len(contest) > 1 else ():
-            standing.leads = standing.merit == contest[0].merit and not standing.negative_transfer
-        for rivals in grouped(contest, lambda s: s.score.setting):
-            if len(rivals) > 1:
-                _give_ranks(rivals)
-                _give_marks(rivals)
-    return standings
-
-
-def contests(standings: Sequence[Standing]) -> list[list[Standing]]:
-    """Groups of complete rows that share a task, network and protocol, each with its best first.
-
-    A contest holds all settings without target labels, so source-only can win it. Rows with a few
-    target labels have their own contest, and rows with all of them are in none.
-    """
-    entrants = (s for s in standings if s.complete and s.score.setting is not Setting.SUPERVISED)
-    groups = grouped(
-        (s for s in entrants if METRICS[s.score.metric].has_winner),
-        lambda s: (s.score.setting.sees_target_labels, s.conditions(recipes.NETWORK_AND_PROTOCOL)),
-    )
-    return [sorted(group, key=lambda standing: -standing.merit) for group in groups]
-
-
-def _place(score: Score) -> tuple[str, ...]:
-    return score.suite, score.task, score.method, score.variant, score.metric
-
-
-def _standings(
+def standings_of(
     scores: Sequence[Score], entries: Sequence[Entry], results: Mapping[str, Result]
 ) -> Iterator[Standing]:
-    def place(item: Score | Entry) -> tuple[str, ...]:
+    def place(item: Entry) -> tuple[str, ...]:
         return item.suite, item.task, item.method, item.variant
 
     in_rows = (entry for entry in entries if not entry.is_helper)
@@ -205,7 +168,7 @@ def _standings(
             if len({(k.loop.weights, k.frozen, k.loop.batch_size) for k in keys}) == 1:
                 yield _of_average(score, row)
             continue
-        cell = paid = cells[place(score)]
+        cell = paid = cells[score.place]
         if score.selection == LEAVE_ONE_OUT:
             paid = cell + [other for own in cell for other in helpers.get(own.trial_id, ())]
         row.append(_of_task(score, cell, [results[t] for t in {e.trial_id for e in paid}]))
@@ -230,64 +193,3 @@ def _device_seconds(result: Result) -> float:
     """A device is a whole GPU, or one processor core."""
     share = float(result.provenance.get("gpu_share", 0))
     return result.train_seconds * (share or float(result.provenance.get("threads", 1)))
-
-
-def _measure_gains(alike: Sequence[Standing]) -> None:
-    """The rows share one task and one recipe."""
-    baselines = [
-        s for s in alike if (s.score.method, s.score.setting) == ("source_only", Setting.DG)
-    ]
-    ceilings = [s for s in alike if s.score.setting is Setting.SUPERVISED]
-    for standing in alike:
-        baseline = _nearest(standing, baselines)
-        if standing in baselines or not (baseline and baseline.complete and standing.complete):
-            continue
-        standing.baseline, standing.gain = baseline, standing.over(baseline.score)
-        ceiling = _nearest(standing, ceilings)
-        if (
-            ceiling
-            and ceiling.complete
-            and not ceiling.scored_on_a_part
-            and standing not in ceilings
-        ):
-            gap = ceiling.over(baseline.score).mean
-            standing.gap_covered = 100 * standing.gain.mean / gap if gap > ROUNDING else math.nan
-
-
-def _nearest(standing: Standing, candidates: Sequence[Standing]) -> Standing | None:
-    """The candidate whose search and common settings differ least; of several, the first."""
-    if len(candidates) == 1:
-        return candidates[0]
-    return min(
-        candidates,
-        key=lambda other: recipes.distance(standing.differences(other, recipes.NAMED)),
-        default=None,
-    )
-
-
-def _give_ranks(rivals: Sequence[Standing]) -> None:
-    """Equal means share the mean of their ranks."""
-    merits = [{task.score.task: task.merit for task in rival.tasks} for rival in rivals]
-    for standing, own in zip(rivals, merits, strict=True):
-        standing.best_rival = rivals[0]
-        standing.rank = fmean(
-            0.5 + sum((other[task] > merit) + (other[task] == merit) / 2 for other in merits)
-            for task, merit in own.items()
-        )
-
-
-def _give_marks(rivals: Sequence[Standing]) -> None:
-    """Paired t-tests against the best, with Bonferroni's correction. They need two seeds."""
-    best, *rest = rivals
-    if all(standing.score.seeds < 2 for standing in rivals):
-        return
-    best.mark, best.runner_up = "best", rest[0]
-    best.seeds_to_separate = best.over(rest[0].score).seeds_to_separate(ALPHA / len(rest))
-    for rival in tied_with(best, rest):
-        rival.mark = "tied"
-
-
-def tied_with(best: Standing, others: Sequence[Standing]) -> list[Standing]:
-    """Those of the others that the seeds cannot tell from the best."""
-    alpha = ALPHA / len(others)
-    return [rival for rival in others if not best.over(rival.score).interval(alpha).low > ROUNDING]

@@ -1,13 +1,14 @@
 """A grid's results, and the tables that are made of them. Each is computed when first asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import pandas as pd
 
 from dabench.errors import InputError
+from dabench.names import choose
 from dabench.orchestrator.leaderboard.columns import (
     leaderboard_table,
     prediction_columns,
@@ -17,8 +18,9 @@ from dabench.orchestrator.leaderboard.combine import combine
 from dabench.orchestrator.leaderboard.names import TYPED, Names
 from dabench.orchestrator.leaderboard.peeking import ORACLE, Shortfall, shortfalls
 from dabench.orchestrator.leaderboard.predictions import Predictions
+from dabench.orchestrator.leaderboard.ranking import rank
 from dabench.orchestrator.leaderboard.scores import Score, grouped, score_grid
-from dabench.orchestrator.leaderboard.standings import Standing, rank
+from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.leaderboard.view import TextTable, lay_out
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
@@ -32,6 +34,7 @@ class Tables:
     grid: GridRecord
     results: Mapping[str, Result]
     workspace: Workspace | None = None  # holds the stored predictions and the trials' specs
+    baseline: str | None = None  # the row that gains are over, in place of each row's source-only
     _scores: dict[str, list[Score]] = field(default_factory=dict, init=False, repr=False)
     _standings: dict[str, list[Standing]] = field(default_factory=dict, init=False, repr=False)
 
@@ -42,6 +45,13 @@ class Tables:
         results = workspace.results(trial_id for grid in grids for trial_id in grid.trials)
         grid = grids[0] if len(grids) == 1 else combine(grids, workspace, results)
         return cls(grid, with_late_scores(workspace, results), workspace)
+
+    def against(self, typed: str | None) -> Self:
+        """With gains over the row of this name, whatever its setting or recipe."""
+        if typed is None:
+            return self
+        rows = {standing.name for standing in self._ranked(ORACLE)}
+        return replace(self, baseline=choose(typed, rows, "row"))
 
     def save(self, workspace: Workspace) -> None:
         for name, table in ("trials", self.trials), ("leaderboard", self.leaderboard):
@@ -113,6 +123,6 @@ class Tables:
         if rule not in self._standings:
             scores = self._scored(rule), self._scored(ORACLE)
             self._standings[rule] = rank(
-                *scores, self.grid.entries, self.results, self._scored_on_a_part
+                *scores, self.grid.entries, self.results, self._scored_on_a_part, self.baseline
             )
         return self._standings[rule]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dabench.orchestrator.leaderboard.names import Names
+from dabench.orchestrator.leaderboard.names import TYPED, Names
 from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.records.grid import Entry
@@ -17,12 +17,8 @@ def on_weights(standings: Sequence[Standing], names: Names) -> Iterator[str]:
         if same[0].hparams.loop.weights != "none"
     ]
     if pretrained:
-        yield (
-            f"Pretrained weights: {'; '.join(pretrained)}. "
-            "Pretraining may have seen images like the target's, or the same ones."
-        )
-        if len(starts) > 1:
-            yield "Rows with different backbones or weights are not rivals, and are ranked apart."
+        caution = " Pretraining may have seen images like the target's." * (names is TYPED)
+        yield f"Pretrained weights: {'; '.join(pretrained)}.{caution}"
 
 
 def _origin(entries: Sequence[Entry]) -> str:

@@ -10,27 +10,28 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dabench import __version__
-from dabench.orchestrator.leaderboard import details, notes, view
+from dabench.orchestrator.leaderboard import cells, details, notes
+from dabench.orchestrator.leaderboard.board import Board, boards, name_and_keys
+from dabench.orchestrator.leaderboard.names import TYPED
 from dabench.orchestrator.leaderboard.peeking import rule_views
 from dabench.orchestrator.leaderboard.published import published_views
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.leaderboard.summary import summarize
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.leaderboard.verdict import verdicts
+from dabench.orchestrator.leaderboard.view import TextTable, said_once
 from dabench.orchestrator.report.charts import Axis
 from dabench.orchestrator.report.close_up import CloseUp, Features
 from dabench.orchestrator.report.sweeps import plots
 from dabench.orchestrator.selection import RULES
 from dabench.setting import Setting
 
-# The labels that rivals share. They head a group of rows, and the other labels go beside a row.
+# These labels head a group of rows, and the others go beside a row.
 GROUP_LABELS = "setting", "backbone", "weights", "protocol"
 
 
 @dataclass(frozen=True)
-class RivalGroup:
-    """The rows of one board that compete for the same ★."""
-
+class RowGroup:
     labels: Mapping[str, str]
     rows: list[tuple[Mapping[str, str], Mapping[str, Standing]]]  # own labels, standings by task
 
@@ -42,7 +43,7 @@ class RivalGroup:
 class Comparison:
     """The rows of one board on one task."""
 
-    board: view.Board
+    board: Board
     task: str
     standings: Sequence[Standing]
 
@@ -62,10 +63,10 @@ class Comparison:
 
 def render(tables: Tables, selection: str | None = None, published: bool = False) -> str:
     standings = tables.standings(selection)
-    boards, rule = view.boards(standings), standings[0].score.selection
+    every, rule = boards(standings), standings[0].score.selection
     comparisons = [
         Comparison(board, task, board.column(task))
-        for board in boards
+        for board in every
         for task in _average_first(board.tasks)
     ]
     features = Features(tables)
@@ -77,13 +78,15 @@ def render(tables: Tables, selection: str | None = None, published: bool = False
         "rule": rule,
         "upper_bound": RULES[rule].reads == "scored_labels",
         "states": Counter(tables.results[trial].status for trial in tables.grid.trials),
-        "boards": boards,
+        "boards": every,
+        "board_notes": _board_notes(every, rule),
+        "baseline": tables.baseline,
         "comparisons": comparisons,
         "close_ups": close_ups,
         "sweeps": [
             (c, found) for c in comparisons if (found := plots(c.standings, tables.results))
         ],
-        "verdicts": [sentence for board in boards for sentence in verdicts(board)],
+        "summary": [line for board in every for line in summarize(board)],
         "features": {trial_id: features.points(trial_id) for _, trial_id in maps},
         "classes": {
             _class_list(s): tables.predictions.classes(s) for s, _ in maps if s.score.seeds
@@ -102,6 +105,17 @@ def _place(score: Score) -> str:
     )
 
 
+def _board_notes(every: Sequence[Board], rule: str) -> list[list[str]]:
+    """Each note stays beside the first table of its suite that needs it."""
+    keys = [
+        "Shading shows the gain over the baseline. Choose a score to see where it comes from; "
+        "arrow keys move between scores.",
+        *details.meanings([] if RULES[rule].reads == "scored_labels" else ["to oracle"]),
+    ]
+    views = (TextTable("", [], [], [*b.notes(settings=False), *keys], 0, b.key) for b in every)
+    return [view.notes for view in said_once(views)]
+
+
 def _class_list(standing: Standing) -> str:
     """Rows with this name share their classes, which depend on the task if it is open-set."""
     score = standing.score
@@ -109,14 +123,14 @@ def _class_list(standing: Standing) -> str:
     return f"{score.suite}/{score.task} {score.protocol}" if open_set else score.suite
 
 
-def _rival_groups(board: view.Board) -> list[RivalGroup]:
+def _row_groups(board: Board) -> list[RowGroup]:
     """In the order of the settings, which puts those that see the most last."""
-    groups: dict[tuple[str, ...], RivalGroup] = {}
+    groups: dict[tuple[str, ...], RowGroup] = {}
     for values, row in board.rows.items():
         own = dict(zip(board.labels, values, strict=True))
         shared = {label: own.pop(label) for label in GROUP_LABELS if label in own}
         del own["method"]
-        groups.setdefault(tuple(shared.values()), RivalGroup(shared, [])).rows.append((own, row))
+        groups.setdefault(tuple(shared.values()), RowGroup(shared, [])).rows.append((own, row))
     return sorted(
         groups.values(), key=lambda group: [*Setting].index(Setting(group.labels["setting"]))
     )
@@ -135,10 +149,11 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(view=view, details=details, remarks=notes, place=_place)
-    templates.globals.update(average_first=_average_first, rival_groups=_rival_groups)
-    templates.globals.update(class_list=_class_list)
-    templates.filters["number"] = view.number
+    templates.globals.update(cells=cells, typed=TYPED, details=details, remarks=notes, place=_place)
+    templates.globals.update(average_first=_average_first, row_groups=_row_groups)
+    templates.globals.update(class_list=_class_list, name_and_keys=name_and_keys)
+    templates.filters["number"] = cells.number
+    templates.filters["signed"] = cells.signed
     templates.tests["finite"] = math.isfinite
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

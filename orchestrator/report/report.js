@@ -8,7 +8,7 @@ const closeUps = new Map(all("template").map((template) => [template.dataset.sco
 const defaults = {
   task: byId("task").value,
   sweep: byId("sweep")?.value,
-  score: (all("#row [data-leads]")[0] ?? all("#row [data-best]")[0] ?? byId("row")).value,
+  score: (all("#row [data-best]")[0] ?? byId("row")).value,
 };
 
 // Sets a menu to the value in the address, or to its default if the report has no such value.

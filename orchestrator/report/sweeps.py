@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from dabench.orchestrator.leaderboard.board import name_and_keys, split_keys
 from dabench.orchestrator.leaderboard.scores import Score, grouped
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.view import name_and_keys, split_keys
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.charts import Axis
 from dabench.orchestrator.selection import best_evaluation, rule_for

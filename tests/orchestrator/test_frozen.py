@@ -188,7 +188,7 @@ def test_ray_and_one_process_compute_the_same_features_and_weights(photos, user)
 
 def test_tables_say_that_the_backbone_is_frozen(photos):
     tables = Tables((plan := photos.plan()).record, dict.fromkeys(plan.record.trials, Result()))
-    assert "frozen resnet18" in tables.view()[0].rows[0]
+    assert "with frozen resnet18" in tables.view()[0].title
     assert tables.under().frozen.all()
 
 

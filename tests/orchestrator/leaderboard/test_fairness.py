@@ -65,15 +65,15 @@ def test_a_rival_with_another_budget_is_named(grid):
     grid.row("dann", [80, 81], steps=200).row("adda", [70, 71]).row("dsn", [60, 61], steps=200)
     found = {name: row.budget_differences for name, row in rows(grid).items()}
     assert found == {"dann": "", "adda": "steps 100 against 200", "dsn": ""}
-    assert "adda, beside the best rival dann: steps 100 against 200" in notes(grid)
+    assert "adda, beside the best row dann: steps 100 against 200" in notes(grid)
 
 
-def test_a_source_free_row_has_a_gain_and_rivals_of_its_own(grid):
+def test_a_source_free_row_has_a_gain_and_is_ranked_with_the_rest(grid):
     grid.row("source_only", [50, 51]).row("dann", [90, 91])
     for method, score in ("shot", 70), ("nrc", 60):
         grid.row(method, [score, score + 1], setting="source_free")
     shot = rows(grid)["shot"]
-    assert (shot.gain, shot.mark, shot.rank) == (pytest.approx(20), "best", 1)
+    assert (shot.gain, shot.mark, shot.rank) == (pytest.approx(20), "", 2)
     assert "Setting source_free: a source model" in notes(grid)
 
 
@@ -111,7 +111,7 @@ def test_a_trial_that_patience_ended_shows_the_steps_taken(grid, command):
     assert dann.baseline_differences == "other numbers of steps taken"
     assert [row[-1] for row in grid.tables().view()[0].rows] == [
         "50.0 ± 0.0 (40 to 60 of 100 steps)",
-        "60.0 ± 0.0",
+        "60.0 ± 0.0 ★",
     ]
 
 
@@ -122,4 +122,4 @@ def test_gap_covered_is_empty_where_the_ceiling_is_scored_on_other_images(grid, 
     found = rows(grid)
     assert np.isnan(found[method].gap_covered) and found[method].gain == 10
     assert found["target_only"].baseline_differences == "other scored images"
-    assert "No gap covered" in notes(grid)
+    assert "no gap covered" in notes(grid)

@@ -15,13 +15,14 @@ def test_the_interval_over_seeds_is_scipys_t_interval(tenths):
     differences = [tenth / 10 for tenth in tenths]
     expected = stats.ttest_1samp(differences, 0).confidence_interval(0.95)
     assert Paired.of(differences).interval() == pytest.approx(tuple(expected), abs=1e-6)
+    assert Paired.of(differences).p_value == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def test_one_seed_has_a_mean_and_no_interval():
     paired = Paired.of([2.5])
     assert paired.mean == 2.5
     assert all(map(math.isnan, paired.interval()))
-    assert paired.seeds_to_separate() is None
+    assert math.isnan(paired.p_value)
 
 
 @pytest.mark.parametrize("seeds", [3, 5])
@@ -66,21 +67,3 @@ def test_the_bootstrap_agrees_with_scipys_resampling_of_every_image():
 def test_a_small_class_counts_as_much_as_a_large_one_in_a_stratified_bootstrap():
     classes = np.repeat([0, 1], [10, 990])
     assert bootstrap(1 - classes, np.ones(1000, int), classes) == (50, 50)
-
-
-@pytest.mark.parametrize("differences, alpha", [([0, 1, 2], 0.05), ([-1, 1, 3], 0.01)])
-def test_the_seeds_to_separate_are_the_fewest_that_reach_80_percent_power(differences, alpha):
-    paired = Paired.of(differences)
-    seeds = paired.seeds_to_separate(alpha)
-
-    def power(seeds):
-        draws = np.random.default_rng(0).normal(paired.mean, paired.deviation, (40_000, seeds))
-        return np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue < alpha)
-
-    assert power(seeds - 1) < 0.805
-    assert power(seeds) > 0.795
-
-
-def test_a_gap_that_no_number_of_seeds_would_show_has_no_count():
-    assert Paired.of([-10, 0.01, 10]).seeds_to_separate() is None
-    assert Paired.of([5, 5.001, 5]).seeds_to_separate() == 2

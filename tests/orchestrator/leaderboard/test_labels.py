@@ -20,7 +20,7 @@ def test_a_label_names_its_row_as_text_and_the_columns_keep_the_variant(tmp_path
     assert view.rows[0][0] == "<b>Ours & 100%"
     assert "Labels: <b>Ours & 100% is dsn (similarity=mmd)." in view.notes
     assert r"Ours \& 100\%" in to_latex(tables.view(names=PAPER), "a")
-    assert "<b>Ours" not in (page := render(tables)) and "&lt;b&gt;Ours &amp; 100% wins" in page
+    assert "<b>Ours" not in (page := render(tables)) and "&lt;b&gt;Ours &amp; 100% leads" in page
     assert tables.under().loc[0, ["variant", "label"]].tolist() == [
         "similarity=mmd",
         view.rows[0][0],

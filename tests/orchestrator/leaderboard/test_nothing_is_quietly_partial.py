@@ -141,7 +141,7 @@ def test_rows_on_different_data_are_named_and_never_compared(pair):
     one, two = pair
     one.row("source_only", [50, 51]).row("dann", [70, 71])
     tables = combined(one, two.row("adda", [80, 81], data="modified"))
-    assert list(tables.under().mark) == ["", "", ""]
+    assert list(tables.under().mark) == ["", "best", ""]
     assert list(tables.under().baseline) == ["", "source_only", ""]
     assert "different data: source_only, dann; adda" in " ".join(tables.view()[0].notes)
 
@@ -154,5 +154,5 @@ def test_a_gain_across_grids_uses_the_seeds_that_both_rows_have(pair):
 
 def test_a_long_remark_moves_to_a_footnote_and_is_not_lost(grid):
     (view,) = grid.row("source_only", [[50, 60]]).tables().view("entropy")
-    assert view.rows[0][-1] == "60.0 [1]"
-    assert "[1] chosen with target images." in view.notes
+    assert view.rows[0][-1] == "60.0 ᵃ"
+    assert "ᵃ chosen with target images." in view.notes

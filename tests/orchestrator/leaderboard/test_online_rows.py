@@ -1,4 +1,4 @@
-"""A test-time score has its own sign and its own rivals, in every kind of table."""
+"""A test-time score has its own sign, in every kind of table."""
 
 import pytest
 
@@ -17,11 +17,11 @@ def tables(grid):
     return grid.row("t3a", [60, 61], test_batch_size=8, **ONLINE).tables()
 
 
-def test_test_time_rows_are_ranked_among_themselves(tables):
+def test_test_time_rows_are_ranked_with_the_rest(tables):
     rows = {row.method: row for row in tables.under().itertuples()}
     tent, t3a = rows["tent"], rows["t3a"]
-    assert (tent.gain, tent.mark, tent.rank, t3a.rank) == (pytest.approx(20), "best", 1, 2)
-    assert t3a.budget_differences == "test_batch_size 8 against 64"
+    assert (tent.gain, tent.mark, tent.rank, t3a.rank) == (pytest.approx(20), "", 2, 3)
+    assert t3a.budget_differences == ""  # the best row has no test batches
     assert (tent.batch_norm_sees_target, t3a.batch_norm_sees_target) == (True, False)
 
 

@@ -1,11 +1,11 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from dabench.orchestrator.leaderboard.standings import rank
+from dabench.orchestrator.leaderboard.cells import span
+from dabench.orchestrator.leaderboard.inference import Interval
 from support.made_up import MadeUpGrid
 
 BACK = "digits/usps:mnist"
@@ -48,7 +48,7 @@ def test_of_several_baselines_the_one_trained_most_alike_is_taken(grid):
 
 def test_negative_transfer_is_flagged_and_a_smaller_angle_is_a_gain(grid):
     metrics = "accuracy", "angle_error"
-    for method, seeds in {"source_only": [60, 62], "dann": [70, 73], "sa": [55, 56]}.items():
+    for method, seeds in {"source_only": [60, 62], "dann": [70, 73], "sa": [54.5, 56.5]}.items():
         grid.row(method, seeds, metrics=metrics)
     for metric in metrics:
         found = rows(grid, metric=metric)
@@ -63,52 +63,62 @@ def test_a_ceiling_below_source_only_gives_no_share_of_the_gap(grid):
     assert np.isnan(rows(grid)["dann"].gap_covered)
 
 
-def test_the_best_and_those_it_cannot_be_told_from_are_marked_among_rivals_only(grid):
-    grid.row("dann", [80, 82, 84]).row("adda", [83, 78, 82]).row("sa", [60, 62.5, 64])
-    grid.row("dsn", [90, 91, 92], backbone="resnet8").row("source_only", [95, 96, 97])
-    grid.row("target_only", [99] * 3).row("target_only", [98] * 3, variant="lr=1", lr=1)
-    found = rows(grid)
-    assert {name: row.mark for name, row in found.items() if row.mark} == {
-        "dann": "best",
-        "adda": "tied",
-    }
-    assert [found[name].rank for name in ("dann", "adda", "sa")] == [1, 2, 3]
-    assert found["dann"].seeds_to_separate > 3
+def marks(grid):
+    return {name: row.mark for name, row in rows(grid).items()}
 
 
-def test_more_rivals_make_a_difference_harder_to_claim(grid):
-    best, second = [80, 82, 84], [75, 76, 77]
-    assert 0.05 / 6 < stats.ttest_rel(best, second).pvalue < 0.05
-    grid.row("dann", best).row("adda", second)
-    assert rows(grid)["adda"].mark == ""
-    for index in range(5):
-        grid.row(f"weak{index}", [10, 11, 12])
-    assert rows(grid)["adda"].mark == "tied"
+def test_a_task_has_one_star_among_all_rows_without_target_labels(grid):
+    grid.row("source_only", [60, 62, 64]).row("dann", [80, 82, 84.5])
+    grid.row("shot", [90, 92, 94], setting="source_free", backbone="resnet8")
+    grid.row("dsn", [95, 97, 99], setting="semi").row("mcc", [94, 96, 98], setting="semi")
+    grid.row("target_only", [99] * 3)
+    assert {name: mark for name, mark in marks(grid).items() if mark} == {"shot": "best"}
+    assert [row.rank for row in rows(grid).values()][:5] == [3, 2, 1, 1, 2]
 
 
-def test_one_seed_marks_nothing(grid):
-    grid.row("dann", [80]).row("adda", [20])
-    assert {row.mark for row in rows(grid).values()} == {""}
+def test_as_good_is_told_from_too_few_seeds_and_from_worse(grid):
+    grid.row("dann", [80, 82, 84]).row("dan", [79.5, 81.5, 83.5]).row("sa", [70, 72, 74])
+    grid.row("adda", [90, 60, 85])
+    assert marks(grid) == {"dann": "best", "dan": "tied", "sa": "", "adda": "unsure"}
+    assert [row[-1][-1] for row in grid.tables().view()[0].rows] == ["★", "≈", "2", "?"]
 
 
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_a_row_that_is_truly_best_is_marked_at_least_95_times_in_100(grid, seeds):
-    """The hardest case: all rivals are truly as good, and some are far noisier."""
-    for index in range(5):
-        grid.row(f"method{index}", [50] * seeds)
-    tables = grid.tables()
-    scores = [standing.score for standing in tables.standings()]
-    random = np.random.default_rng(seeds)
-    marked = []
-    for _ in range(1000):
-        draws = random.normal(size=seeds) + random.normal(70, [[1], [1], [2], [4], [8]], (5, seeds))
-        drawn = [
-            replace(score, by_seed=dict(enumerate(draw)))
-            for score, draw in zip(scores, draws.tolist(), strict=True)
-        ]
-        marked.append([bool(s.mark) for s in rank(drawn, [], tables.grid.entries, tables.results)])
-    print(f"{seeds} seeds: {np.mean(marked, axis=0).min():.1%}")
-    assert 0.95 <= np.mean(marked, axis=0).min() < 1
+def test_two_seeds_show_a_large_gap_and_never_that_a_row_is_as_good(grid):
+    grid.row("dann", [76, 77]).row("dan", [75.5, 76.5]).row("sa", [2, 3.5]).row("mcc", [60, 60])
+    assert marks(grid) == {"dann": "best", "dan": "unsure", "sa": "", "mcc": ""}
+    assert rows(grid)["dann"].seeds_to_separate > 2
+
+
+def test_means_that_print_alike_tie(tmp_path):
+    grid = MadeUpGrid(tmp_path, images=5000).row("dann", [80.02]).row("adda", [80]).row("sa", [20])
+    assert marks(grid) == {"dann": "best", "adda": "best", "sa": ""}
+
+
+def test_rows_without_shared_seeds_are_not_called_worse(grid):
+    grid.row("dann", [80, 81]).row("adda", {2: 20, 3: 21}).row("sa", [20, 21])
+    assert marks(grid) == {"dann": "best", "adda": "unsure", "sa": ""}
+
+
+def test_a_loss_that_may_be_chance_is_no_negative_transfer(grid):
+    grid.row("source_only", [100, 100, 100]).row("dann", [100, 99.5, 100])
+    assert rows(grid)["dann"].gain < 0 and not rows(grid)["dann"].negative_transfer
+
+
+@pytest.mark.parametrize(
+    "low, text",
+    [(-0.03, "-0.03"), (0.004, "+0.004"), (0.0, "+0.0"), (-1e-14, "+0.0"), (-0.06, "-0.1")]
+)  # fmt: skip
+def test_an_end_of_an_interval_keeps_its_sign(low, text):
+    assert span(Interval(low, 2)) == f"{text} to +2.0"
+
+
+def test_a_row_without_a_threshold_meets_source_only_at_its_best_one(grid):
+    for threshold, score in (0.8, 74), (0.95, 82), (0.99, 60):
+        grid.row("source_only", [score], variant=str(threshold), unknown_below=threshold)
+    found = rows(grid.row("osbp", [89]).row("mcc", [70], unknown_below=0.8))
+    assert (found["osbp"].gain, found["osbp"].baseline_differences) == (7, "")
+    assert found["mcc"].baseline == "source_only (0.8)"
+    assert "The baseline of osbp has the best of" in " ".join(grid.tables().view()[0].notes)
 
 
 def test_an_average_has_its_worst_task_and_its_mean_rank(grid):

@@ -18,9 +18,9 @@ def mixed(grid):
     return grid.save()
 
 
-def test_a_row_on_other_weights_is_no_rival_and_its_columns_name_them(mixed):
+def test_a_row_on_other_weights_has_no_gain_and_its_columns_name_them(mixed):
     table = mixed.tables().under()
-    assert list(table.mark) == ["", "best", "", ""]
+    assert list(table.mark) == ["", "", "", "best"]
     assert list(table.baseline) == ["", "source_only", "source_only", ""]
     assert list(table.weights_name) == [*["<b>&.pt"] * 3, "facebook/dinov2-small"]
     assert set(mixed.tables().trials.weights_name) == set(NAMES.values())
@@ -34,7 +34,7 @@ def test_every_table_names_the_weights(suffix, file, mixed, command, tmp_path):
         command("export", "-o", path := tmp_path / f"table.{suffix}")
     text = " ".join((path.read_text() if suffix else command("show")).split())
     assert f"{file} (55555555)" in text and "from facebook/dinov2-small (dddddddd)" in text
-    assert "Pretraining may have seen" in text and "are not rivals" in text
+    assert text.count("facebook/dinov2-small") == 1
 
 
 def test_the_report_names_them_too(mixed):

@@ -93,8 +93,8 @@ def tasks(tmp_path):
 
 def test_a_small_report_shows_gains_curves_features_pictures_and_provenance(show, small):
     page = show(small)
-    expect(page.locator("#verdict")).to_contain_text(
-        "dsn wins with 82.0, ahead of source_only by 30.0"
+    expect(page.locator("#summary")).to_contain_text(
+        "dsn leads with 82.0, 30.0 ahead of source_only"
     )
     expect(page.locator(".board .group")).to_contain_text(
         ["sees the sources only", "unlabelled target"]
@@ -110,7 +110,7 @@ def test_a_small_report_shows_gains_curves_features_pictures_and_provenance(show
     assert zero["x"] < bar["x"] < gain.locator("circle").bounding_box()["x"]
 
     stage = page.locator("#stage")
-    expect(stage.locator(".summary")).to_contain_text("82.0")
+    expect(stage.locator(".overview")).to_contain_text("82.0")
     expect(stage.locator(".legend").first.locator("li")).to_have_text(
         ["seed 0", "seed 1", "seed 2"]
     )
@@ -135,7 +135,7 @@ def test_a_small_report_shows_gains_curves_features_pictures_and_provenance(show
 
 def test_the_first_close_up_is_the_winners(show, tmp_path):
     grid = MadeUpGrid(tmp_path).row("source_only", [50]).row("swad", [55], setting="dg")
-    expect(show(grid.row("dann", [70])).locator(".summary h3")).to_contain_text("dann")
+    expect(show(grid.row("dann", [70])).locator(".overview h3")).to_contain_text("dann")
 
 
 def test_a_print_does_not_wait_for_the_feature_maps(show, small):
@@ -184,7 +184,7 @@ def test_back_forward_and_reload_show_the_choice_in_the_address(show, tasks):
     page = show(tasks(2))
 
     def shows(method, task):
-        expect(page.locator(".summary h3")).to_have_text(f"{method} on own/a:{task}")
+        expect(page.locator(".overview h3")).to_have_text(f"{method} on own/a:{task}")
         expect(page.locator("#row")).to_have_value(f"{method} on own/a:{task}")
         expect(page.locator("#gains h3:visible")).to_have_text(f"own/a:{task}")
         expect(page.locator("#task")).to_have_value(f"own/a:{task}")
@@ -201,7 +201,7 @@ def test_back_forward_and_reload_show_the_choice_in_the_address(show, tasks):
     page.reload()
     shows("dann", "b1")
     page.goto(page.url.partition("#")[0] + "#score=gone&task=gone")
-    expect(page.locator(".summary h3")).to_have_text(page.locator("#row").input_value())
+    expect(page.locator(".overview h3")).to_have_text(page.locator("#row").input_value())
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
