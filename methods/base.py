@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +13,7 @@ from dabench.methods.batch import Batch, Labelled, Losses
 from dabench.methods.losses import pose_loss
 from dabench.methods.networks.encoder import Encoder, FrozenEncoder
 from dabench.methods.networks.heads import Prediction, TaskHead
+from dabench.methods.normalisation import SourceNorms, frozen_norms
 from dabench.methods.optimizer import Group
 from dabench.methods.schedules import SCHEDULES
 from dabench.methods.settings import SemiSettings as SemiSettings  # plugins import it from here
@@ -21,6 +22,8 @@ from dabench.methods.stage import SourceStage, Stage, first_steps
 from dabench.methods.timeline import Timeline, sets_warm_up, timeline_of
 
 POSE_WEIGHT = 0.125  # ξ in the DSN paper
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Method(nn.Module):
         self.head = TaskHead(
             self.encoder.width, problem.classes, problem.pose, self.encoder.backbone.label_head
         )
+        self.source_norms = SourceNorms()
+        self.register_load_state_dict_pre_hook(_skip_source_statistics)
 
     @classmethod
     def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
@@ -84,6 +89,11 @@ class Method(nn.Module):
     def objection(cls, settings: Any) -> str | None:
         """Why the method cannot run with these settings, if it cannot."""
         return None
+
+    @classmethod
+    def takes_target_statistics(cls, settings: Any) -> bool:
+        """Whether it gives batch norm the target's statistics itself, whatever `passes` is."""
+        return False
 
     @classmethod
     def fewest_sources(cls, settings: Any) -> int:
@@ -153,14 +163,26 @@ class Method(nn.Module):
         self, source: Tensor, *others: Tensor, by: Callable[[Tensor], Tensor] | None = None
     ) -> Sequence[Tensor]:
         """Features of each set of images. In a joint pass they share batch-norm statistics."""
-        features = joined([*map(by or self.encoder, self.passes(source, *others))])
+        features = joined(self.run_passes(by or self.encoder, source, *others))
         return features.split([len(images) for images in (source, *others)])
+
+    def run_passes(
+        self, network: Callable[[Tensor], T], source: Tensor, *target: Tensor
+    ) -> list[T]:
+        """The output of each forward pass, under the policy in `normalisation.py`."""
+        if self.settings.passes == "joint":
+            return [*map(network, self.passes(source, *target))]
+        with self.source_norms.source_pass():
+            outputs = [*map(network, self.passes(source))]
+        with self.source_norms.target_pass():
+            return [*outputs, *map(network, target)]
 
     def passes(self, source: Tensor, *others: Tensor) -> list[Tensor]:
         """The images of each forward pass: one pass per domain, or one for all domains."""
-        if self.settings.passes == "separate":
-            return [*source.chunk(self.problem.sources), *others]
-        return [joined([source, *others])]
+        if self.settings.passes == "joint":
+            return [joined([source, *others])]
+        sources = self.problem.sources if self.settings.passes == "separate" else 1
+        return [*source.chunk(sources), *others]
 
     def encode_both(self, batch: Batch) -> tuple[Tensor, Tensor]:
         source, target = self.encode(batch.source.images, batch.target)
@@ -177,9 +199,16 @@ class Method(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.settings.freeze_bn:
-            self.encoder.hold_statistics()
+        frozen_norms(self.encoder, self.settings).eval()
+        self.source_norms.hold()
         return self
+
+
+def _skip_source_statistics(method: Method, state: dict[str, Tensor], *_: object) -> None:
+    """Only training keeps them: a stored model scores the target. AdaBN's were once `adapted`."""
+    stored = {name for name in state if name.startswith("source_norms.") or name == "adapted"}
+    for name in stored - method.state_dict().keys() if stored else ():
+        del state[name]
 
 
 def joined(tensors: Sequence[Tensor]) -> Tensor:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from dabench.methods.normalisation import statistics_held as statistics_held  # for the second pass
 
 
 @contextmanager
@@ -26,14 +28,3 @@ def perturbed(parameters: Iterable[Tensor], rho: float, alpha: float = 0.0) -> I
         with torch.no_grad():
             for weight, start in starts.items():
                 weight.copy_(start)
-
-
-@contextmanager
-def statistics_held(network: nn.Module) -> Iterator[None]:
-    """Undoes what the block does to batch norm's statistics. End it after the backward pass."""
-    starts = {buffer: buffer.clone() for buffer in network.buffers()}
-    try:
-        yield
-    finally:
-        for buffer, start in starts.items():
-            buffer.copy_(start)

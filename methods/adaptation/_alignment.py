@@ -50,7 +50,7 @@ class Alignment(Method):
     def aligning_losses(self, batch: Batch) -> Losses:
         n, among_sources = len(batch.source.images), self.settings.setting == "dg"
         target = [] if among_sources else [batch.target]
-        passes = map(self.layers, self.passes(batch.source.images, *target))
+        passes = self.run_passes(self.layers, batch.source.images, *target)
         features, *layers = map(joined, zip(*passes, strict=True))
 
         total = []

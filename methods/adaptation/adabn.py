@@ -4,23 +4,19 @@ Train a source model. Then give each batch-norm layer the mean and variance of t
 No weight moves, and source images keep the source's statistics.
 """
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
-from torch.func import functional_call
 
 from dabench.hparams import hparam
-from dabench.methods.base import Method, Problem, Settings
+from dabench.methods.base import Method, Settings
 from dabench.methods.batch import Data
-from dabench.methods.networks.heads import Prediction
 from dabench.methods.normalisation import (
     defaults_with_a_norm,
     follow_batch,
-    has_batch_norm,
-    norms_in,
+    has_movable_norm,
+    movable_norms,
 )
 from dabench.methods.stage import SourceStage, Stage
 
@@ -37,19 +33,18 @@ class AdaBN(Method):
     source_validates = False
     settings: AdaBNSettings
 
-    def __init__(self, settings: AdaBNSettings, problem: Problem) -> None:
-        super().__init__(settings, problem)
-        self.source_norms = deepcopy(norms_in(self.encoder)).requires_grad_(False)
-        self.adapted = nn.Buffer(torch.tensor(False))
-
     @classmethod
     def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
         return defaults_with_a_norm(backbone) | super().defaults(suite, task, backbone)
 
     @classmethod
+    def takes_target_statistics(cls, settings: AdaBNSettings) -> bool:
+        return True
+
+    @classmethod
     def objection(cls, settings: AdaBNSettings) -> str | None:
-        if not has_batch_norm(settings):
-            return "it adapts batch norm, and this network runs none. Give it a `bottleneck`"
+        if not has_movable_norm(settings):
+            return "it adapts batch norm, and no such layer may move. Give it a `bottleneck`"
         return None
 
     @classmethod
@@ -58,17 +53,8 @@ class AdaBN(Method):
 
     @torch.no_grad()
     def measure_target(self, data: Data) -> None:
-        self.source_norms.load_state_dict(norms_in(self.encoder).state_dict())
-        self.adapted.fill_(True)
         self.eval()  # dropout would inflate the variances
+        norms = movable_norms(self.encoder, self.settings)
         for count, images in enumerate(data.target(), 1):
-            follow_batch(self.encoder, images, momentum=1 / count)  # gives the mean over batches
+            follow_batch(norms, images, momentum=1 / count)  # gives the mean over batches
             self.encoder(images)
-
-    def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
-        if domain == "source" and self.adapted:
-            pairs = zip(norms_in(self.encoder).buffers(), self.source_norms.buffers(), strict=True)
-            saved = dict(pairs)
-            statistics = {name: saved.get(own, own) for name, own in self.encoder.named_buffers()}
-            return self.head(functional_call(self.encoder, statistics, images))
-        return super().predict(images, domain)

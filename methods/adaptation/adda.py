@@ -22,9 +22,9 @@ from dabench.hparams import Around, hparam
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.batch import Data
 from dabench.methods.losses import confusion_loss, domain_loss
-from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import all_frozen
 from dabench.methods.networks.heads import Prediction, discriminator, through_frozen
+from dabench.methods.normalisation import has_movable_norm, movable_norms
 from dabench.methods.settings import common_settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
 
@@ -83,9 +83,13 @@ class ADDA(Method):
                     parameter.requires_grad = False
 
     @classmethod
+    def takes_target_statistics(cls, settings: ADDASettings) -> bool:
+        return settings.adapt_bn
+
+    @classmethod
     def objection(cls, settings: ADDASettings) -> str | None:
         s, tied, frozen = settings, settings.sharing == "partial", common_settings(settings).frozen
-        adapts_bn = s.adapt_bn and not frozen and find_backbone(s.backbone).residual
+        adapts_bn = s.adapt_bn and has_movable_norm(s)
         trains_more = s.bottleneck or s.discriminator_input == "logits" or adapts_bn
         fixed = frozen or all_frozen(s.backbone, s.frozen_stages + tied)
         if fixed and (tied or not trains_more):
@@ -150,9 +154,7 @@ class ADDA(Method):
         self.encoder.eval()
         self.target_encoder.eval()
         if self.settings.adapt_bn:
-            for module in self.target_encoder.modules():
-                if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-                    module.train()
+            movable_norms(self.target_encoder, self.settings).train()
 
     def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
         if self.adapting and self.settings.sharing == "shared":

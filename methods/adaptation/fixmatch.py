@@ -16,7 +16,7 @@ from torch import Tensor
 from dabench.hparams import Uniform, hparam
 from dabench.methods.adaptation._settings import AdaptationSettings, on_usps
 from dabench.methods.base import Batch, Losses, Method
-from dabench.methods.normalisation import norms_in, with_momentum
+from dabench.methods.normalisation import statistics_held
 from dabench.methods.stage import Stage
 
 
@@ -34,7 +34,7 @@ class FixMatch(Method):
     """Confident predictions become labels for strongly augmented images (Sohn et al. 2020)"""
 
     name = "fixmatch"
-    version = 2
+    version = 3
     cost = 3
     needs_pixels = True
     presets: ClassVar = {
@@ -51,7 +51,7 @@ class FixMatch(Method):
         s = self.settings
         source, weak = self.encode_both(batch)
         # Distorted images would spoil the stored statistics.
-        with with_momentum(norms_in(self.encoder), 0.0):
+        with statistics_held(self.encoder), self.source_norms.target_pass():
             strong = self.encoder(*batch.target_views)
         loss, share = consistency(self.head(weak).logits, self.head(strong).logits, s.confidence)
         losses = {"consistency": s.consistency_weight * loss, "confident_share": share}

@@ -82,11 +82,6 @@ class Encoder(nn.Module):
             if isinstance(module, nn.Dropout | nn.Dropout2d):
                 module.p = 0.0
 
-    def hold_statistics(self) -> None:
-        for module in self.network.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.eval()
-
     def name_of(self, pretrained: str) -> str:
         """What this module calls a tensor of the backbone's pretrained file."""
         if self.backbone.plain and pretrained.startswith("classifier."):

@@ -21,6 +21,7 @@ from dabench.methods.normalisation import (
     defaults_with_a_norm,
     follow_batch,
     has_trainable_norm,
+    movable_norms,
     norms_in,
 )
 from dabench.methods.online import OnlineMethod, OnlineSettings
@@ -46,6 +47,10 @@ class Tent(OnlineMethod):
         return defaults_with_a_norm(backbone) | super().defaults(suite, task, backbone)
 
     @classmethod
+    def takes_target_statistics(cls, settings: TentSettings) -> bool:
+        return True
+
+    @classmethod
     def objection(cls, settings: TentSettings) -> str | None:
         if not has_trainable_norm(settings):
             return "it trains normalisation layers, and none can move. Give it a `bottleneck`"
@@ -59,7 +64,8 @@ class Tent(OnlineMethod):
             parameter.requires_grad = True
         group = Group(moving, s.test_lr, weight_decay=0.0)
         optimizer = Optimizer([group], replace(s, optimizer=s.test_optimizer))
+        norms = movable_norms(self.encoder, s)
         for count, images in enumerate(batches, 1):
-            follow_batch(self.encoder, images, momentum=max(1 / count, LEAST_MOMENTUM))
+            follow_batch(norms, images, momentum=max(1 / count, LEAST_MOMENTUM))
             yield (prediction := self.predict(images, "target"))
             optimizer.minimise({"entropy": entropies(prediction.logits).mean()})

@@ -144,6 +144,7 @@ class Attempt:
             classes=training.parts.scored.store.manifest.classes,
             inputs=vars(training.inputs),
             needs_backbone=needs_backbone,
+            target_moved_statistics=training.target_moved_statistics(),
         )
         self.workspace.finish(self.id, result, files)
 

@@ -2,7 +2,7 @@
 
 from dabench.datasets.augment import AUGMENTATION_VERSIONS
 from dabench.fields import from_stored
-from dabench.methods import Method
+from dabench.methods import Method, Settings, normalisation
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.heads import POSE_VERSION
 from dabench.methods.registry import settings_class
@@ -10,6 +10,7 @@ from dabench.methods.settings import common_settings
 from dabench.methods.timeline import is_built_in, timeline_of
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.trial import frozen
+from dabench.setting import Setting
 
 
 def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[str, ...]:
@@ -32,6 +33,7 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
         },
         "frozen features": frozen.VERSION if hparams.frozen else 1,
         "averaged FFT norms": 2 if averages_fft_norms else 1,
+        "batch norm": normalisation.VERSION if _statistics_by_domain(method, settings) else 1,
         "pose": POSE_VERSION if poses else 1,
     }
     # A subclass's own version hides those of its base classes. A plugin's are in its hash.
@@ -39,3 +41,11 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
         if is_built_in(base):
             versions[f"class {base.__name__}"] = vars(base).get("version", 1)
     return tuple(sorted(f"{part} {version}" for part, version in versions.items() if version > 1))
+
+
+def _statistics_by_domain(method: type[Method], settings: Settings) -> bool:
+    """Whether the policy decides more than that all images share one set of statistics."""
+    if method.takes_target_statistics(settings) and settings.freeze_bn:
+        return True
+    apart = settings.passes != "joint" and Setting(settings.setting).adapts
+    return apart and normalisation.has_movable_norm(settings)

@@ -17,7 +17,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from dabench.methods import Data, Method
 from dabench.methods.generalization.sma import MovingAverage
 from dabench.methods.generalization.swad import ValleyAverage
-from dabench.methods.normalisation import with_momentum
 from dabench.methods.settings import common_settings
 
 RULES = {"sma": MovingAverage, "swad": ValleyAverage}
@@ -111,8 +110,12 @@ def _restored(method: nn.Module) -> Iterator[None]:
 @contextmanager
 def _cumulative(norms: Sequence[_BatchNorm]) -> Iterator[None]:
     """Each layer's statistics become the plain mean over the batches that it sees in the block."""
+    momenta = {norm: norm.momentum for norm in norms}
     for norm in norms:
-        assert norm.num_batches_tracked is not None
-        norm.num_batches_tracked.zero_()
-    with with_momentum(norms, None):
+        norm.get_buffer("num_batches_tracked").zero_()
+        norm.momentum = None
+    try:
         yield
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum

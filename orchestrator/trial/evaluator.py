@@ -89,7 +89,9 @@ class _Pass:
     @torch.no_grad()
     def run(self, method: Method, step: int, unknown_below: float = 0) -> _Outputs:
         batches = self.images.in_order(self._batch_size)
-        return self.gather((method.predict(b, self.domain) for b in batches), step, unknown_below)
+        outputs = (method.predict(images, self.domain) for images in batches)
+        with method.source_norms.scoring(self.domain):
+            return self.gather(outputs, step, unknown_below)
 
     def gather(self, outputs: Iterator[Prediction], step: int, unknown_below: float) -> _Outputs:
         answers = len(self.part.store.manifest.classes)

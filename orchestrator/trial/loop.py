@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dabench.datasets.batches import Images
+from dabench.datasets.splits import Part
 from dabench.fields import from_stored
 from dabench.methods import Method, find_method
 from dabench.methods.plugin import Plugin
@@ -64,7 +66,7 @@ class Training:
         self.spec, self.hardware, self.keep = spec, hardware, {"source_val", *keep}
         restore_backbone(spec.hparams.backbone, spec.backbone_definition, plugins := [*plugins])
         self.parts = split(spec, data_dir)
-        view = view_of(spec, self.parts, data_dir, hardware)
+        self._view = view = view_of(spec, self.parts, data_dir, hardware)
         self.inputs = inputs_of(self.parts, view)
         builds_backbone = spec.loop.weights != "none" and not view.features
         pretrained = read_pretrained(data_dir, spec.loop.weights) if builds_backbone else None
@@ -201,6 +203,13 @@ class Training:
         lacks = (len(without_frozen(kept, self.method)) < len(kept) for kept in self.kept.values())
         return self.spec.hparams.frozen or any(lacks)
 
+    def target_moved_statistics(self) -> bool | None:
+        scored = self.parts.scored
+        with self._stages.precision():
+            return self._stages.statistics.moved_by_target(
+                self.evaluator.adapted, Images(Part(scored.store, scored.rows[:2]), self._view)
+            )
+
     def weights(self, copy: Method | None = None) -> dict[str, Tensor]:
         return {
             name: value.to("cpu", copy=True).contiguous()
@@ -216,6 +225,7 @@ class Training:
             "method": self.method.state_dict(),
             "optimizer": self.optimizer.inner.state_dict(),
             "average": self._stages.averaging.state_dict(),
+            "statistics": self._stages.statistics.before_target,
             "loss_totals": self.meter.totals,
             "history": [asdict(evaluation) for evaluation in self.history],
             "predictions": self._predicted,
@@ -229,6 +239,7 @@ class Training:
         self.method.load_state_dict(state["method"])
         self.optimizer.inner.load_state_dict(state["optimizer"])
         self._stages.averaging.load_state_dict(state.get("average", {}))
+        self._stages.statistics.resume(self.step, state.get("statistics"))
         self.meter.totals = state["loss_totals"]
         self.history = [from_stored(Evaluation, evaluation) for evaluation in state["history"]]
         self._predicted, self.kept = state["predictions"], state["kept"]

@@ -42,7 +42,7 @@ class Passes:
     def validation_loss(self) -> float:
         self._require_source()
         means = []
-        with _in_evaluation_mode(self._method):
+        with _in_evaluation_mode(self._method), self._method.source_norms.scoring("source"):
             for part, images in self._validation_images:
                 sums = [self._summed_loss(batch) for batch in self._labelled([(part, images)])]
                 means.append(float(torch.stack(sums).sum()) / len(part))

@@ -15,6 +15,7 @@ from dabench.orchestrator.trial.feed import Feed
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.passes import Passes
+from dabench.orchestrator.trial.statistics import Statistics
 from dabench.seeds import derive_seed
 
 
@@ -23,6 +24,7 @@ class StageRunner:
         self, method: Method, spec: TrialSpec, parts: Parts, feed: Feed, hardware: Hardware
     ) -> None:
         self._method, self._spec, self._feed, self._hardware = method, spec, feed, hardware
+        self.statistics = Statistics(method, spec.hparams.setting)
         self.optimizer = Optimizer(method.groups(), method.settings)
         self._spans = method.stage_timeline.spans
         self._wrapped, self._trainable = wraps_stages(type(method)), _trainable(method)
@@ -85,6 +87,7 @@ class StageRunner:
         """A stage of no steps also ends here."""
         for index, span in enumerate(self._spans):
             if span.start == step:
+                self.statistics.begin(index)
                 if span.stage.resets_optimizer:
                     self.optimizer.reset()
                 self._run_hook(index, "begin")

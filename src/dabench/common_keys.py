@@ -5,6 +5,7 @@ from typing import Literal
 
 from dabench.hparams import Around, LogUniform, OneOf, Role, hparam
 
+Passes = Literal["joint", "separate", "held"]
 Schedule = Literal[
     "constant", "inverse", "inverse_step", "staircase", "cosine",
     "inverse_step_2e-4", "inverse_step_3e-4", "inverse_step_4e-4",
@@ -27,7 +28,7 @@ class Settings:
         0, "the backbone's first stages, whose weights stay fixed", role=Role.COST, ge=0
     )
     freeze_bn: bool = hparam(False, "keep the backbone's batch-norm statistics fixed")
-    passes: Literal["joint", "separate"] = hparam("joint", "domains share a forward pass, or not")
+    passes: Passes = hparam("joint", "batch-norm statistics: shared, per domain or the source's")
     bottleneck: int = hparam(0, "units in a new layer after the backbone", ge=0, le=16384)
     bottleneck_norm: bool = hparam(True, "batch norm and ReLU follow the bottleneck")
     dropout: float = hparam(0.0, "dropout on the features", OneOf((0.0, 0.1, 0.5)), ge=0, lt=1)

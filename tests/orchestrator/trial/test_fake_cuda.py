@@ -34,7 +34,7 @@ from support.fake_cuda import (
 GPU = Hardware("cuda")
 EXAMPLES = Path(__file__).parents[3] / "examples"
 # These may wait for the GPU, because they run once per stage or per pass over many images.
-MAY_WAIT = {"_run_hook", "validation_loss", "_measure_statistics"}
+MAY_WAIT = {"_run_hook", "validation_loss", "_measure_statistics", "_checksums"}
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,7 @@ def train_on_fake_gpu(task, method, plugins=(), **keys):
             assert_never_waited(waits)
             training.conclude_step()
         outputs = training.outputs()
+        training.target_moved_statistics()
     assert all(tensor.is_cpu for file in outputs.values() for tensor in file.values())
     return training
 
