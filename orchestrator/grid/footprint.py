@@ -19,6 +19,7 @@ from dabench.orchestrator.grid.plan import Plan
 from dabench.orchestrator.grid.workload import Workload
 from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.selection import LEAVE_ONE_OUT
+from dabench.orchestrator.trial import likeliest
 from dabench.orchestrator.trial.evaluator import FEATURES_STORED
 from dabench.orchestrator.trial.probed import MOST_STORED_BYTES, STORED_FEATURE_WIDTH
 from dabench.orchestrator.trial.probes import MOST_PROBED
@@ -83,7 +84,8 @@ def _trial_bytes(load: Workload, model: _Model, keep: Sequence[str]) -> float:
     steps = load.evaluations if LEAVE_ONE_OUT in keep else len({"last", "source_val", *keep})
     weights = min(steps, load.evaluations) * model.stored_bytes
     images, classes = load.images_per_evaluation, len(load.cell.suite.classes)
-    predictions = 4 * load.evaluations * images
+    predictions = 4 * (load.evaluations + 1) * images
+    predictions += min(likeliest.BYTES_PER_CLASS * classes * images, likeliest.MOST_BYTES)
     probed = 2 * load.evaluations * min(images, 2 * MOST_PROBED) * (classes + STORED_FEATURE_WIDTH)
     features = 2 * min(images, 2 * FEATURES_STORED) * model.width
     return weights + predictions + min(probed, MOST_STORED_BYTES) + features

@@ -1,11 +1,11 @@
-"""Scores a method. No other part of a trial reads the scored images' labels."""
+"""Passes the validation images and the target's through a method, and scores its answers."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -13,18 +13,18 @@ from torch import Tensor
 
 from dabench.datasets.batches import Images, View
 from dabench.datasets.splits import Part
-from dabench.datasets.suite import UNLABELLED
 from dabench.methods import Method, OnlineMethod, Prediction
-from dabench.metrics import METRICS, label_scores
 from dabench.orchestrator.records.evaluation import Diverged
 from dabench.orchestrator.records.result import FIRST_LABEL_FREE_SCORES
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial import label_free, online
 from dabench.orchestrator.trial.answers import answer, doubt
+from dabench.orchestrator.trial.likeliest import Likeliest
 from dabench.orchestrator.trial.neighbours import label_neighbourhoods, nearest_neighbours
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.probed import Probed, to_half
 from dabench.orchestrator.trial.probes import MOST_PROBED, choose_probes, sample
+from dabench.orchestrator.trial.scoring import Answers, sealed_scores
 
 CPU_PIXELS_PER_BATCH = 2**17  # fits the processor's cache. Changing it moves stored trials' bits
 GPU_PIXELS_PER_BATCH = 2**20  # under 1 GiB for each small network, of which four share a GPU
@@ -40,38 +40,20 @@ class Scores:
     """`Evaluation` says what these mean."""
 
     source_val: float
-    target: dict[str, float]
+    sealed: dict[str, Any]  # as `sealed_scores` gives them
     label_free: dict[str, float]
-    peeks: dict[str, float]
-    target_unpeeked: dict[str, float] | None
     probed: Probed
     predicted: Tensor  # one label per validation image, then one per scored image
 
 
 @dataclass(frozen=True)
-class _Outputs:
-    """A predicted label for every image of a part; logits and features for the probed rows only.
+class _Outputs(Answers):
+    """It has logits and features only for the probed rows, which label-free rules read."""
 
-    The probed rows are the sample of images that label-free selection rules read.
-    """
-
-    part: Part
-    labels: np.ndarray
-    poses: np.ndarray | None
-    doubts: np.ndarray | None  # in an open-set task
+    likeliest: Likeliest
     probed: np.ndarray
     logits: Tensor
     features: Tensor
-
-    def labels_of(self, rows: np.ndarray) -> np.ndarray:
-        return self.labels[np.searchsorted(self.part.rows, rows)]
-
-    def score(self, rows: np.ndarray) -> dict[str, float]:
-        at = np.searchsorted(self.part.rows, rows)
-        poses, doubts = (
-            None if every is None else every[at] for every in (self.poses, self.doubts)
-        )
-        return score(Part(self.part.store, rows), self.labels[at], poses, doubts)
 
 
 class _Pass:
@@ -95,10 +77,11 @@ class _Pass:
 
     def gather(self, outputs: Iterator[Prediction], step: int, unknown_below: float) -> _Outputs:
         answers = len(self.part.store.manifest.classes)
-        labels, finite, poses, doubts, logits, features = [], [], [], [], [], []
+        labels, finite, poses, doubts, likeliest, logits, features = [], [], [], [], [], [], []
         for output, probed in zip(outputs, self._probed_by_batch, strict=True):
             labels.append(answer(output.logits, answers, unknown_below))
             finite.append(output.logits.isfinite().all())
+            likeliest.append(Likeliest.of(output.logits[:, :answers], len(self.part)))
             logits.append(output.logits[probed].float())
             features.append(output.features[probed].flatten(1).float())
             if output.poses is not None:
@@ -112,6 +95,7 @@ class _Pass:
             torch.cat(labels).cpu().numpy(),
             torch.cat(poses).cpu().numpy() if poses else None,
             torch.cat(doubts).cpu().numpy() if doubts else None,
+            Likeliest.joined(likeliest),
             self.probed,
             torch.cat(logits).cpu(),
             torch.cat(features).cpu(),
@@ -124,7 +108,7 @@ class Evaluator:
         self._unknown_below, self._ranked_by = spec.loop.unknown_below, spec.protocol.ranked_by
         self._batch_size = size = evaluation_batch_size(view, spec.loop.batch_size)
         self._evaluations = math.ceil(spec.loop.steps / spec.loop.eval_every)
-        self._probes = probes = choose_probes(spec, parts)
+        self.probes = probes = choose_probes(spec, parts)
         per_source = MOST_PROBED // len(parts.validation)
         self._sources = [
             _Pass(part, sample(part, per_source, spec.seed), "source", view, size)
@@ -135,8 +119,6 @@ class Evaluator:
         self._target = _Pass(target, probes.unlabelled, "target", view, size)
         frozen = view.features.get(target.store.manifest.domain)
         self._neighbours = None if frozen is None else nearest_neighbours(frozen[probes.unlabelled])
-        # Per scored image: whether a selection rule may read its label.
-        self.peeked = np.isin(parts.scored.rows, probes.held_out)
         self._latest: dict[Side, list[_Outputs]] = {}  # the latest evaluation's, by side
         self.adapted: Method | None = None  # the copy that adapted in the latest evaluation
 
@@ -145,19 +127,15 @@ class Evaluator:
             sources = [one.run(method, step) for one in self._sources]
             target = self._on_target(method, step)
         self._latest = {"source": sources, "target": [target]}
-        scored = self._parts.scored.rows
-        peeked = {"held_out": self._probes.held_out, "few": self._probes.few}
-        peeks = {name: target.score(rows).get(self._ranked_by) for name, rows in peeked.items()}
-        predicted = [*(source.labels for source in sources), target.labels_of(scored)]
+        scored = self._parts.scored
+        predicted = [*(source.labels for source in sources), target.labels_of(scored.rows)]
         probed = _probed(sources, target, self._neighbours)
         stored = probed.compact(self._evaluations)
         return Scores(
             source_val=float(np.mean([s.score(s.part.rows)["accuracy"] for s in sources])),
-            target=target.score(scored),
+            sealed=sealed_scores(target, scored, self.probes, self._ranked_by),
             label_free=_label_free(probed, stored),
             probed=stored,
-            peeks={name: found for name, found in peeks.items() if found is not None},
-            target_unpeeked=target.score(scored[~self.peeked]) if self.peeked.any() else None,
             predicted=torch.from_numpy(np.concatenate(predicted)).int(),
         )
 
@@ -170,6 +148,11 @@ class Evaluator:
         recording = online.record(method, target.images, scored, probed, self._seed)
         self.adapted = recording.adapted
         return target.gather(recording.in_order(self._batch_size), step, self._unknown_below)
+
+    def probabilities(self) -> dict[str, Tensor]:
+        """Those of the latest evaluation, for every target image that it passed."""
+        [target] = self._latest["target"]
+        return target.likeliest.to_file(target.part.rows)
 
     def features(self, method: Method, step: int) -> dict[str, Tensor]:
         """The features and labels of a sample of validation images and of scored images."""
@@ -229,27 +212,6 @@ def evaluation_batch_size(view: View, training_batch_size: int) -> int:
         return max(CPU_PIXELS_PER_BATCH // view.size**2, 8)
     # A training batch fits, and it needs less memory when no gradients are kept.
     return max(GPU_PIXELS_PER_BATCH // view.size**2, training_batch_size)
-
-
-def score(
-    part: Part,
-    labels: np.ndarray,
-    poses: np.ndarray | None = None,
-    doubts: np.ndarray | None = None,
-) -> dict[str, float]:
-    """Each metric that applies, over the images that have a label."""
-    truth = part.store.labels[part.rows]
-    known = truth != UNLABELLED
-    if not known.any():
-        return {}
-    unknown = len(part.store.manifest.classes) - 1 if part.store.open_set else None
-    scores = label_scores(
-        labels[known], truth[known], unknown, None if doubts is None else doubts[known]
-    )
-    if poses is not None and part.store.poses is not None:
-        true = part.store.poses[part.rows]
-        scores |= {n: m.formula(poses, true) for n, m in METRICS.items() if m.reads == "poses"}
-    return scores
 
 
 def _probed(sources: list[_Outputs], target: _Outputs, neighbours: Tensor | None) -> Probed:

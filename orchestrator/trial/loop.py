@@ -34,6 +34,7 @@ from dabench.orchestrator.trial.meter import LossMeter
 from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.trial.pretrained import read_pretrained, without_frozen
 from dabench.orchestrator.trial.probed import Probed, stack
+from dabench.orchestrator.trial.scoring import target_predictions
 from dabench.orchestrator.trial.stages import StageRunner
 from dabench.orchestrator.trial.winograd import use_winograd
 from dabench.seeds import derive_seed
@@ -152,13 +153,10 @@ class Training:
                 step=self.step,
                 competes=self.step > self.method.warm_up_steps,
                 source_val=scores.source_val,
-                target=scores.target,
                 losses=losses,
                 time=time.time(),
                 label_free=scores.label_free,
-                peeks=scores.peeks,
-                target_unpeeked=scores.target_unpeeked,
-                ranked_by=self.spec.protocol.ranked_by,
+                **scores.sealed,
             )
         )
         self._predicted.append(scores.predicted)
@@ -172,15 +170,12 @@ class Training:
     def predictions(self) -> dict[str, Tensor]:
         """The predicted labels, with one row per evaluation, and which image each column is."""
         validation = np.concatenate([part.rows for part in self.parts.validation])
-        predicted, scored = torch.stack(self._predicted), self.parts.scored
+        predicted, steps = torch.stack(self._predicted), [e.step for e in self.history]
+        source, target = predicted.tensor_split([len(validation)], dim=1)
         return {
-            "steps": torch.tensor([evaluation.step for evaluation in self.history]),
-            "source_val": predicted[:, : len(validation)].clone(),
+            "source_val": source.clone(),
             "source_val_rows": torch.tensor(validation),
-            "target": predicted[:, len(validation) :].clone(),
-            "target_rows": torch.tensor(scored.rows),
-            "target_labels": torch.tensor(scored.store.labels[scored.rows]),
-            "target_peeked": torch.tensor(self.evaluator.peeked),
+            **target_predictions(steps, target, self.parts.scored, self.evaluator.probes),
         }
 
     def outputs(self) -> dict[str, dict[str, Tensor]]:
@@ -189,6 +184,7 @@ class Training:
             f"weights-{step}": without_frozen(kept, self.method) for step, kept in self.kept.items()
         }
         outputs["predictions"] = self.predictions()
+        outputs["probabilities"] = self.evaluator.probabilities()
         if len(self._probed) == len(self.history):  # the first release's checkpoints hold none
             outputs["probed"] = stack(self._probed)
         outputs["features"] = self.evaluator.features(self.method, self.step)
