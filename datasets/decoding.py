@@ -19,6 +19,7 @@ from dabench.datasets.suite import Domain, Example, LazyExamples
 
 JPEG_QUALITY = 90
 T = TypeVar("T")
+Item = TypeVar("Item", bound=Example | LazyExamples)
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,14 @@ def decode_all(
     items: Iterable[Example | LazyExamples], domain: Domain, unreadable: list[str]
 ) -> Iterator[Decoded]:
     """Decodes in the reader's order. Images that cannot be read are added to `unreadable`."""
-    for result in _started(items, partial(_decode_item, domain=domain)):
+    for result in in_threads(items, partial(_decode_item, domain=domain)):
         try:
             yield from result()
         except UnreadableImage as error:
             unreadable.append(str(error))
 
 
-def _started(
-    items: Iterable[Example | LazyExamples], work: Callable[[Example | LazyExamples], T]
-) -> Iterator[Callable[[], T]]:
+def in_threads(items: Iterable[Item], work: Callable[[Item], T]) -> Iterator[Callable[[], T]]:
     """Per item, a function that waits for its result. Only four items per thread are queued."""
     threads = cpu_count()
     pending: deque[Future[T]] = deque()
@@ -67,7 +66,7 @@ def _decode_item(item: Example | LazyExamples, domain: Domain) -> list[Decoded]:
 
 def _decode(example: Example, domain: Domain) -> Decoded:
     if isinstance(example.pixels, Path):
-        pixels = read_pixels(example.pixels, domain.size, domain.channels)
+        pixels = read_pixels(example.pixels, domain.size, domain.channels, domain.scales)
     else:
         pixels = np.atleast_3d(example.pixels.astype(np.uint8, casting="safe", copy=False))
         pixels = resize_pixels(pixels, domain.size) if domain.size else pixels

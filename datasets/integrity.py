@@ -40,11 +40,19 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 
 def fingerprint_of(
-    classes: Sequence[str], shape: Sequence[int], digests: Sequence[str], index: "pa.Table"
+    classes: Sequence[str],
+    shape: Sequence[int],
+    digests: Sequence[str],
+    index: "pa.Table",
+    scales: Sequence[object] = (),
 ) -> str:
-    """Covers all that training can see, and no file name. `digests` has one per row of `index`."""
+    """Covers all that training can see, and no file name. `digests` has one per row of `index`.
+
+    It covers the scales too, because a trial's model reads new images by them.
+    """
     columns = index.select(["split", "group", "label", "pose"]).to_pydict()
-    return hashlib.sha256(json.dumps([classes, shape, digests, columns]).encode()).hexdigest()[:16]
+    content = [classes, shape, digests, columns, *scales]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def read_index(folder: Path) -> "pa.Table":
@@ -98,7 +106,7 @@ def _find_damage(folder: Path, manifest: Manifest, fingerprint: str) -> str | No
         with (folder / PIXELS).open("rb") as file:
             digests = [image_digest(file.read(length)) for length in lengths]
         digests = [digests[position] for position in positions]
-        found = fingerprint_of(manifest.classes, manifest.shape, digests, index)
+        found = fingerprint_of(manifest.classes, manifest.shape, digests, index, manifest.scales)
     except PermissionError:
         raise
     except Exception:  # Parquet's reader fails on damaged bytes in many ways

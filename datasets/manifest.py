@@ -16,6 +16,7 @@ from dabench.errors import InputError
 from dabench.fields import from_stored
 
 FORMAT = 2  # it only adds fields to format 1, whose release would take them for damage
+SCALED_FORMAT = 3  # of a domain with `scales`, whose fingerprint older releases cannot compute
 INNER_COPY = "manifest.json"
 # The same content may be prepared twice, and the two copies may then differ in these fields. So
 # the checksum guards them. Never extend this list: older installs compute the checksum too.
@@ -43,6 +44,7 @@ class Manifest:
     version: int = 1  # of the reader that prepared the domain
     needed_versions: dict[str, int] = field(default_factory=dict)  # of the domains it is built on
     index_sha256: str = ""
+    scales: list[list[Any]] = field(default_factory=list)  # each a `scales.Scale`
 
 
 class DamagedData(InputError):
@@ -98,10 +100,11 @@ def read_copy(path: Path, suite: str, domain: str) -> Manifest:
     command = download_command(suite, domain)
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] > FORMAT:
+        if stored["format"] > SCALED_FORMAT:
             raise InputError(
-                f"{path} has data format {stored['format']}, and this dabench reads up to {FORMAT}."
-                " Upgrade dabench. If no newer one wrote the file, it is damaged: delete it."
+                f"{path} has data format {stored['format']}, and this dabench reads up to "
+                f"{SCALED_FORMAT}. Upgrade dabench. "
+                "If no newer one wrote the file, it is damaged: delete it."
             )
         manifest = from_stored(Manifest, stored)
     except (ValueError, TypeError, KeyError, FileNotFoundError) as error:

@@ -10,11 +10,14 @@ class PixelBudget:
         self._total = self._left = pixels
         self._returned = threading.Condition()
 
+    def exceeded(self) -> ValueError:
+        return ValueError(f"larger than {self._total // 10**6} megapixels; shrink it")
+
     @contextmanager
     def holding(self, pixels: int) -> Iterator[None]:
         """Waits until the budget has that many pixels free."""
         if pixels > self._total:
-            raise ValueError(f"larger than {self._total // 10**6} megapixels; shrink it")
+            raise self.exceeded()
         with self._returned:
             self._returned.wait_for(lambda: self._left >= pixels)
             self._left -= pixels

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -16,9 +16,12 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from dabench.datasets.decoding import Decoded, decode_all
+from dabench.datasets.images import LEAST_CONTRAST, blank_warning
 from dabench.datasets.integrity import INDEX, PIXELS, file_digest, fingerprint_of
 from dabench.datasets.manifest import (
+    FORMAT,
     INNER_COPY,
+    SCALED_FORMAT,
     Manifest,
     manifest_path,
     store_path,
@@ -73,6 +76,7 @@ def stage(
     classes: Sequence[str],
     items: Iterable[Example | LazyExamples],
     unreadable: list[str],
+    warn: Callable[[str], None] | None = None,
 ) -> Manifest | None:
     """Write a domain's pixels and index, or return None if it has no readable image."""
     name, already_unreadable = f"{suite}/{domain.name}", len(unreadable)
@@ -83,8 +87,11 @@ def stage(
         rows, shape, levels = _write_pixels(folder / PIXELS, progress, classes, name)
     if not rows:
         return None
-    fingerprint = _write_index(folder / INDEX, sorted(rows), classes, shape)
+    fingerprint = _write_index(folder / INDEX, sorted(rows), classes, shape, domain.scales)
     darkest, means, brightest = zip(*levels, strict=True)
+    blank = [row.name for i, row in enumerate(rows) if brightest[i] - darkest[i] < LEAST_CONTRAST]
+    if blank and warn:
+        warn(blank_warning(blank))
     return Manifest(
         suite,
         domain.name,
@@ -94,6 +101,7 @@ def stage(
         counts=dict(sorted(Counter(row.split for row in rows).items(), reverse=True)),
         labelled=any(row.label != UNLABELLED for row in rows),
         origin="user",
+        format=SCALED_FORMAT if domain.scales else FORMAT,
         encoding=domain.encoding,
         skipped=len(unreadable) - already_unreadable,
         absent_classes=_absent_classes(rows, classes),
@@ -101,6 +109,7 @@ def stage(
         pixel_range=[min(darkest), max(brightest)],
         version=domain.version,
         index_sha256=file_digest(folder / INDEX),
+        scales=list(map(list, domain.scales)),
     )
 
 
@@ -129,7 +138,8 @@ def unreadable_error(unreadable: Sequence[str]) -> InputError:
     return InputError(
         "These images cannot be read:\n"
         + "".join(f"  {line}\n" for line in unreadable)
-        + f"Mend or remove them ({len(unreadable)} in all), or pass --skip-unreadable."
+        + f"Mend them, convert them to PNG or remove them ({len(unreadable)} in all), "
+        "or pass --skip-unreadable."
     )
 
 
@@ -160,7 +170,11 @@ def _write_pixels(
 
 
 def _write_index(
-    path: Path, rows: Sequence[IndexRow], classes: Sequence[str], shape: tuple[int, ...]
+    path: Path,
+    rows: Sequence[IndexRow],
+    classes: Sequence[str],
+    shape: tuple[int, ...],
+    scales: Sequence[object],
 ) -> str:
     """Returns the store's fingerprint."""
     digests, splits, groups, labels, poses, names, positions, lengths = zip(*rows, strict=True)
@@ -170,7 +184,7 @@ def _write_index(
     seen_in_training = {"split": splits, "group": group_ids, "label": labels, "pose": poses}
     index = pa.table(seen_in_training | {"name": names, "position": positions, "length": lengths})
     pq.write_table(index, path)
-    return fingerprint_of(list(classes), shape, digests, index)
+    return fingerprint_of(list(classes), shape, digests, index, scales)
 
 
 def _absent_classes(rows: Sequence[IndexRow], classes: Sequence[str]) -> dict[str, list[str]]:

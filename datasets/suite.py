@@ -31,8 +31,9 @@ import numpy as np
 from dabench.fields import added_field
 from dabench.metrics import OPEN_SET_METRICS
 
-if TYPE_CHECKING:  # `files` needs a package that the training loop must run without
+if TYPE_CHECKING:  # these need packages that the training loop must run without
     from dabench.datasets.files import Files
+    from dabench.datasets.scales import Scale
 
 UNLABELLED = -1
 
@@ -76,6 +77,7 @@ class Domain:
     stand_in: bool = False  # generated, to replace a data set that is hard to get
     size: int | None = None  # the side that images are resized to; if None, all must have one shape
     channels: Literal[1, 3] = 3  # what an image file is decoded to; arrays keep their own
+    scales: Sequence["Scale"] = ()  # for image files that are no plain 8-bit pictures
     encoding: Encoding = "raw"  # "jpeg" for a domain too large to keep decoded
     needs: tuple[str, ...] = ()  # domains to prepare first, such as "digits/mnist"
     fingerprint: str = ""  # what the publisher's data gives when it is prepared

@@ -3,12 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from statistics import median_high
-
-from PIL import Image
 
 from dabench.datasets.archives import is_archive, unpack
 from dabench.datasets.files import is_clutter
@@ -18,14 +14,13 @@ from dabench.datasets.staging import commit, remove_stores, scratch_folder, stag
 from dabench.datasets.suite import UNLABELLED, Domain, Example
 from dabench.datasets.user.copies import copy_warnings, count_shared, find_copies
 from dabench.datasets.user.image import UserImage
+from dabench.datasets.user.storage import stored_as
 from dabench.datasets.user.survey import Survey, survey
 from dabench.datasets.user_suite import FILE, READER_VERSION, Definition, define, user_suite_names
 from dabench.errors import InputError
 from dabench.names import normalize
 
 LATER_SUITES = ("visda",)  # the first release let users give these names to their own suites
-LARGEST_STORED = 224
-RAW_BYTES = 2**32  # a domain that would take more is stored as JPEG
 
 
 def add_suite(
@@ -108,8 +103,10 @@ def _stage_all(
     staged = {}
     for name, images in found.domains.items():
         examples = list(_examples(images, found, roots))
-        domain = _stored_as(Domain(name, lambda _: (), version=READER_VERSION), images)
-        staged[name] = stage(folder / name, suite, domain, found.classes, examples, unreadable)
+        domain = stored_as(Domain(name, lambda _: (), version=READER_VERSION), examples, warn)
+        staged[name] = stage(
+            folder / name, suite, domain, found.classes, examples, unreadable, warn
+        )
     if unreadable and not skip:
         raise unreadable_error(unreadable)
     for line in unreadable:
@@ -128,19 +125,6 @@ def _examples(
         for root in roots:
             name = name.removeprefix(f"{root}/")
         yield Example(image.path, label, image.split, name)
-
-
-def _stored_as(domain: Domain, images: Sequence[UserImage]) -> Domain:
-    """The domain, set to be stored at its images' median size, and in grey if they all are."""
-    sides, grey = [], True
-    for image in images:
-        with suppress(Exception), Image.open(image.path) as file:  # reported when it is decoded
-            sides.append(max(file.size))
-            grey &= file.mode != "P" and Image.getmodebase(file.mode) == "L"
-    size = min(median_high(sides or [1]), LARGEST_STORED)
-    domain = replace(domain, size=size, channels=1 if grey else 3, counts={"train": len(images)})
-    large = len(images) * size**2 * domain.channels > RAW_BYTES
-    return replace(domain, encoding="jpeg") if large else domain
 
 
 def _replace_suite(

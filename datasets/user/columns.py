@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dabench.datasets.split_names import SPLITS
 from dabench.datasets.suite import Split
-from dabench.datasets.user.image import UserImage, plain_name
+from dabench.datasets.user.image import UserImage, as_label, plain_name
 from dabench.datasets.user.paths import locate_all
 from dabench.datasets.user.table_paths import Implied
 from dabench.datasets.user.text import as_typed_number, names_an_image
@@ -119,4 +119,4 @@ def _facts(cells: Cells, implied: Implied, where: str) -> tuple[str, str | None,
         raise InputError(f"{where} holds a spreadsheet's error, {failed}.")
     if split.lower() not in SPLITS:
         raise InputError(f"{where}: the split is '{split}', not train, val or test.")
-    return domain, None if label.lower() in NO_LABEL else label, SPLITS[split.lower()]
+    return domain, None if label.lower() in NO_LABEL else as_label(label), SPLITS[split.lower()]

@@ -7,10 +7,9 @@ from dabench.datasets.files import subfolders
 from dabench.datasets.images import list_images
 from dabench.datasets.split_names import split_folders, split_words, without_split_words
 from dabench.datasets.suite import Split
-from dabench.datasets.user.image import UserImage
+from dabench.datasets.user.image import UserImage, as_label
 from dabench.errors import InputError
 
-NO_CLASS = ("unlabelled", "unlabeled")
 LAYOUT = "PATH/<domain>/<class>/<image>"
 
 
@@ -77,8 +76,8 @@ def _read(folder: Path, domain: str, split: Split) -> Iterator[UserImage]:
             f"classes. The layout is {LAYOUT}; for any other, give a CSV file."
         )
     else:
-        for child, name in zip(children, names, strict=True):
-            label = None if name in NO_CLASS else child.name
+        for child in children:
+            label = as_label(child.name)
             yield from (UserImage(path, domain, label, split) for path in list_images(child))
 
 

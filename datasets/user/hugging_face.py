@@ -1,6 +1,7 @@
 """The rows of Hugging Face's tables: Parquet, which may hold the images too, and JSON Lines."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -94,10 +95,15 @@ def _holds_images(field: pa.Field) -> bool:
 
 
 def _class_names(schema: pa.Schema, field: str) -> Sequence[str]:
-    """Hugging Face stores a `ClassLabel` as numbers, and its names in the schema."""
+    """Hugging Face stores a `ClassLabel` as numbers, and its names in the schema.
+
+    Classes of one name, as ImageNet's bird and machine `crane`, stay apart by their numbers.
+    """
     stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     feature = stored.get("info", {}).get("features", {}).get(field)
-    return feature.get("names", ()) if isinstance(feature, dict) else ()
+    given = feature.get("names", ()) if isinstance(feature, dict) else ()
+    counts = Counter(names := [str(name).strip() for name in given])
+    return [f"{name} ({i})" if counts[name] > 1 else name for i, name in enumerate(names)]
 
 
 def _image_path(image: dict[str, Any] | bytes, destination: Path) -> str:

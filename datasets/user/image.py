@@ -7,6 +7,9 @@ from pathlib import Path
 
 from dabench.datasets.suite import Split
 
+# What annotation tools call the images without a label: `_unlabeled`, `Unlabeled`, `no_label`.
+NO_CLASS = re.compile(r"(un|no_?|not_)(labels?|labell?ed|annotated)(_images|_data)?")
+
 
 @dataclass(frozen=True, slots=True)
 class UserImage:
@@ -21,6 +24,11 @@ class UserImage:
     def where(self) -> str:
         """The image's file, or its line in a list, for an error message."""
         return f"{self.listing}, {self.line}" if self.listing else str(self.path)
+
+
+def as_label(name: str) -> str | None:
+    """The name of a folder or a class, or None if it says that its images have no label."""
+    return None if NO_CLASS.fullmatch(plain_name(name)) else name
 
 
 def plain_name(text: str) -> str:

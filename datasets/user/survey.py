@@ -106,5 +106,6 @@ def _check_splits(name: str, images: Sequence[UserImage]) -> None:
         if not image.label and image.split in labelled:
             raise InputError(
                 f"{image.where} has no label, but other {image.split} images of {name} have. "
-                "Label it, or give the images without labels a domain of their own."
+                "Label it, or give the images without labels a domain of their own. "
+                "No class can have a name like `unlabelled` or `no_label`."
             )

@@ -3,7 +3,8 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 
 from dabench.datasets.user.columns import Cells, columns_to_read, find_columns
@@ -17,11 +18,11 @@ HEADER_WITHIN = 20  # lines to search for the header, which may follow a title a
 
 
 def read_header(file: Path) -> list[str]:
-    return _find_header(read_text(file))[1]
+    return _find_header(_unfolded(file))[1]
 
 
 def read_rows(file: Path) -> Iterator[tuple[str, Cells]]:
-    text = read_text(file)
+    text = _unfolded(file)
     delimiter, header = _find_header(text)
     columns = columns_to_read(header)
     if twice := [name for name, i in columns.items() if header.count(header[i]) > 1]:
@@ -38,6 +39,43 @@ def read_rows(file: Path) -> Iterator[tuple[str, Cells]]:
                 )
             row += [""] * len(header)
             yield line, {name: row[index] for name, index in columns.items()}
+
+
+def _unfolded(file: Path) -> str:
+    """The table's text, also after a spreadsheet has shown each of its lines in column A.
+
+    That happens where the spreadsheet expects another delimiter. Labels then get typed in column B.
+    """
+    text = read_text(file)
+    if not (folded := _find_folded_header(text)):
+        return text
+    outer, inner, position = folded
+    writer = csv.writer(unfolded := io.StringIO(), delimiter=inner)
+    for line, row in _rows(text, outer, file):
+        first, *beside = row or [""]
+        cells = next(csv.reader([first], delimiter=inner))
+        cells += [""] * (position + 1 - len(cells))
+        if len(labels := set(filter(None, [cells[position], *beside[:1]]))) > 1:
+            raise InputError(
+                f"{file} mixes the separators '{inner}' and '{outer}', and {line} has a label "
+                f"after each: {' and '.join(sorted(labels))}. Remove one."
+            )
+        cells[position] = "".join(labels)
+        writer.writerow(cells)
+    return unfolded.getvalue()
+
+
+def _find_folded_header(text: str) -> tuple[str, str, int] | None:
+    """For a header that lies in one cell: the outer and inner delimiter, and the label's place."""
+    for line in islice(text.splitlines(), HEADER_WITHIN):
+        for outer, inner in product(DELIMITERS, repeat=2):
+            with suppress(csv.Error, ValueError):
+                first, *beside = next(csv.reader([line], delimiter=outer, strict=True))
+                columns = find_columns(names := first.split(inner))
+                is_header = first != line and columns.keys() >= {"path", "label"}
+                if is_header and "".join(beside[:1]) in ("", names[columns["label"]]):
+                    return outer, inner, columns["label"]
+    return None
 
 
 def _find_header(text: str) -> tuple[str, list[str]]:

@@ -15,8 +15,9 @@ from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.lists import is_list
 
 UNSUPPORTED = (
-    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
-    *(".dcm", ".exr", ".jxl", ".nii", ".nii.gz", ".psd", ".svg"),
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2", ".pef", ".srw"),
+    *(".dcm", ".dicom", ".nii", ".nii.gz", ".nrrd", ".mha", ".czi", ".nd2", ".lif", ".svs"),
+    *(".exr", ".hdr", ".jxl", ".psd", ".svg", ".fits", ".npy"),
 )
 CONTAINERS = (*archives.SUFFIXES, ".rar", ".7z", ".arrow", ".h5", ".hdf5", ".npz", ".tfrecord")
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".txt", ".xls", ".xlsx")
@@ -29,7 +30,7 @@ def unread_warnings(root: Path, read: Sequence[UserImage]) -> Iterator[str]:
     real_folder = cache(os.path.realpath)
     used = {path for image in read for path in (image.path, image.listing) if path}
     known = {(real_folder(path.parent), path.name) for path in used}
-    kinds = images.SUFFIXES, UNSUPPORTED, CONTAINERS, TABLES
+    kinds = images.SUFFIXES, UNSUPPORTED + CONTAINERS, TABLES
     unread = defaultdict(list)
     for path in files_under(root, [suffix for kind in kinds for suffix in kind]):
         if (real_folder(path.parent), path.name) not in known:
@@ -39,12 +40,25 @@ def unread_warnings(root: Path, read: Sequence[UserImage]) -> Iterator[str]:
     if (found := unread[images.SUFFIXES]) and [path.parent for path in found] != [root]:
         where = some_of(list(dict.fromkeys(path.parent for path in found)))
         yield f"Images in {where} are left out ({len(found):,}), such as {found[0].name}."
-    if found := unread[UNSUPPORTED]:
-        yield f"Files such as {found[0]} are left out ({len(found):,}). Convert them to PNG."
-    if found := unread[CONTAINERS]:
-        yield f"These may hold images, and are not read: {some_of(found)}. Unpack or convert them."
+    yield from _about_other_formats(unread[UNSUPPORTED + CONTAINERS])
     if found := list(filter(_may_hold_labels, islice(unread[TABLES], TABLES_OPENED))):
         yield f"These may hold labels, and are not read: {some_of(found)}."
+
+
+def other_formats(root: Path) -> Iterator[str]:
+    """Warnings about the files in a folder that are or may hold images, but are never read."""
+    return _about_other_formats(list(files_under(root, UNSUPPORTED + CONTAINERS)))
+
+
+def _about_other_formats(files: Sequence[Path]) -> Iterator[str]:
+    if found := [file for file in files if file.name.lower().endswith(UNSUPPORTED)]:
+        examples = list({file.suffix.lower(): file for file in reversed(found)}.values())
+        yield (
+            f"Files such as {some_of(sorted(examples))} are left out ({len(found):,}). "
+            "Convert them to PNG or TIFF."
+        )
+    if found := [file for file in files if file.name.lower().endswith(CONTAINERS)]:
+        yield f"These may hold images, and are not read: {some_of(found)}. Unpack or convert them."
 
 
 def _may_hold_labels(file: Path) -> bool:

@@ -21,7 +21,7 @@ from dabench.orchestrator.cli import (
     trial,
     verdict,
 )
-from dabench.orchestrator.cli.output import err
+from dabench.orchestrator.cli.output import err, print_in_any_encoding
 from dabench.orchestrator.execution.interrupts import signals_as_interrupt
 from dabench.orchestrator.execution.streams import SafeStream
 
@@ -67,6 +67,7 @@ def main() -> None:
     # Imports and a large grid create millions of long-lived objects. By default, the garbage
     # collector would spend seconds scanning them.
     gc.set_threshold(100_000)
+    print_in_any_encoding()
     # After a terminal is closed, printing to it raises an error, which would cut clean-up short.
     messages: Any = SafeStream(sys.stderr)
     try:

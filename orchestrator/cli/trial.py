@@ -106,12 +106,12 @@ def predict(
     from dabench.orchestrator.leaderboard.formats import to_csv
     from dabench.orchestrator.model.predict import find_images, label_images
 
-    files, trained = find_images(images), _load(workspace, prefix, selection, plugins)
-    table, skipped = label_images(trained.classifier, files, skip_unreadable)
+    files, trained = find_images(images, _warn), _load(workspace, prefix, selection, plugins)
+    table, skipped = label_images(trained.classifier, files, skip_unreadable, _warn)
     for cause in skipped:
         err.print(f"Skipped {cause}")
     if output is None:
-        print(to_csv(table).decode(), end="")
+        typer.echo(to_csv(table), nl=False)  # as bytes, so that no locale can change a label
     else:
         parquet = output.suffix.lower() == ".parquet"
         _write(output, table.to_parquet(index=False) if parquet else to_csv(table))
@@ -157,8 +157,12 @@ def _load(workspace: str, prefix: str, rule: str | None, plugins: list[str] | No
     trained = load_trained(Workspace(workspace), prefix, rule, plugins or ())
     err.print(f"Using {trained}.")
     for warning in trained.warnings:
-        err.print(f"Warning: {warning}")
+        _warn(warning)
     return trained
+
+
+def _warn(message: str) -> None:
+    err.print(f"Warning: {message}")
 
 
 def _check_output(output: Path, *suffixes: str) -> None:

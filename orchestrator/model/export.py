@@ -13,6 +13,7 @@ from torch import nn
 from dabench.errors import InputError
 from dabench.orchestrator.environment import environment
 from dabench.orchestrator.model.trained import Trained
+from dabench.orchestrator.model.values import as_exported, as_input, export_scale
 from dabench.orchestrator.tracking.client import check_uri, describe, experiment_name, open_client
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -34,9 +35,10 @@ def trace(trained: Trained) -> torch.export.ExportedProgram:
     height, width, _ = classifier.inputs.stored_shape
     # Tracing assumes that equal sizes are always equal, so the example has unusual sizes.
     example = torch.zeros(5, classifier.channels, 2 * height + 1, 2 * width + 3, dtype=torch.uint8)
+    model, example = as_exported(classifier), as_input(example, classifier)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     try:
-        return torch.export.export(classifier, (example,), dynamic_shapes=(free,), strict=False)
+        return torch.export.export(model, (example,), dynamic_shapes=(free,), strict=False)
     except Exception as error:  # a user's `predict` can fail to trace in many ways
         raise InputError(
             f"torch.export cannot trace the `predict` of {trained.spec.method}: {describe(error)}."
@@ -84,10 +86,11 @@ def _log(trained: Trained, program: bytes, client: Any, uri: str | None) -> str:
 
 
 def origin(trained: Trained) -> dict[str, object]:
-    """Which trial and step an exported model comes from."""
+    """Which trial and step an exported model comes from, and how it scales its input."""
     chosen = {"trial_id": trained.spec.id, "selection": trained.selection, "step": trained.step}
     # MLflow writes this as YAML, which takes only plain dicts and lists.
-    return chosen | {"spec": json.loads(json.dumps(trained.spec.to_dict()))}
+    spec, scale = json.loads(json.dumps(trained.spec.to_dict())), export_scale(trained.classifier)
+    return chosen | {"spec": spec, "scale": scale and scale._asdict()}
 
 
 def _fix_switches(network: nn.Module) -> None:

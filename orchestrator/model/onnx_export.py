@@ -13,6 +13,7 @@ from dabench.errors import InputError
 from dabench.orchestrator.model.classifier import Classifier
 from dabench.orchestrator.model.export import origin, trace
 from dabench.orchestrator.model.trained import Trained
+from dabench.orchestrator.model.values import as_input
 from dabench.orchestrator.tracking.client import describe
 
 LIBRARIES = "onnx", "onnxscript", "onnxruntime"
@@ -74,7 +75,7 @@ def _largest_difference(content: bytes, classifier: Classifier) -> float:
     differences = []
     for count, size in (3, (height, width)), (1, (height + 13, 2 * width)):
         images = _smooth_images(count, classifier.channels, size)
-        [found] = session.run([OUTPUT], {INPUT: images.numpy()})
+        [found] = session.run([OUTPUT], {INPUT: as_input(images, classifier).numpy()})
         differences.append(np.abs(found - classifier(images).numpy()).max())
     return float(np.max(differences))
 

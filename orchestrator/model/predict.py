@@ -1,8 +1,11 @@
 """Labels image files."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +14,38 @@ import torch
 from joblib import cpu_count
 from tqdm import tqdm
 
-from dabench.datasets.images import UnreadableImage, list_images, read_pixels
+from dabench.datasets.images import (
+    LEAST_CONTRAST,
+    UnreadableImage,
+    blank_warning,
+    list_images,
+    open_bands,
+    read_pixels,
+)
+from dabench.datasets.scales import Scale
+from dabench.datasets.user.unread import other_formats
 from dabench.errors import InputError
 from dabench.orchestrator.model.classifier import Classifier
 
 PIXELS_PER_BATCH = 2**20
 MOST_NAMED = 10  # unreadable images in one error message
+NO_SCALE = (
+    "have more bits or bands than a plain picture, and this model has no scale for them. A viewer "
+    "may show them dark, pale or not at all, and so they are read. For a scale, run "
+    "`dabench data add` with such images as the target, and train again."
+)
 
 
-def find_images(places: Iterable[str | Path]) -> list[Path]:
+def find_images(
+    places: Iterable[str | Path], warn: Callable[[str], None] = warnings.warn
+) -> list[Path]:
     """These files, and the images at any depth of these folders, each once."""
     images: list[Path] = []
     for place in (Path(place).expanduser() for place in places):
         if not place.exists():
             raise InputError(f"{place} does not exist.")
+        for warning in other_formats(place) if place.is_dir() else ():
+            warn(warning)
         if not (found := list(list_images(place)) if place.is_dir() else [place]):
             raise InputError(f"There are no images in {place}.")
         images += found
@@ -32,41 +53,60 @@ def find_images(places: Iterable[str | Path]) -> list[Path]:
 
 
 def label_images(
-    classifier: Classifier, images: Sequence[Path], skip_unreadable: bool = False
+    classifier: Classifier,
+    images: Sequence[Path],
+    skip_unreadable: bool = False,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> tuple[pd.DataFrame, list[str]]:
     """`path`, `label` and `confidence` for each image, and why any were skipped."""
     if classifier.channels == 4:
         raise InputError("This model reads depth, which image files lack. Use `trial export`.")
     height, width, channels = classifier.inputs.stored_shape
-    read = partial(_read, size=max(height, width), channels=1 if channels == 1 else 3)
+    scales = [Scale(*scale) for scale in classifier.inputs.scales]
+    read = partial(_read, size=max(height, width), grey=channels == 1, scales=scales)
+    lacks_a_scale = partial(_lacks_a_scale, kinds={scale.kind for scale in scales})
     side = max(height, width, classifier.method.problem.image_size)
     batch_size = max(PIXELS_PER_BATCH // side**2, 1)
 
     rows: list[tuple[str, str, float]] = []
     unreadable: list[str] = []
+    blank: list[Path] = []
+    unscaled: list[Path] = []
     starts = range(0, len(images), batch_size)
     with ThreadPoolExecutor(cpu_count()) as pool:
         for start in tqdm(starts, unit="batch", delay=2, leave=False, disable=None):
             paths = images[start : start + batch_size]
             outcomes = dict(zip(paths, pool.map(read, paths), strict=True))
+            unscaled += compress(paths, pool.map(lacks_a_scale, paths))
             unreadable += [cause for cause in outcomes.values() if isinstance(cause, str)]
             # After an unreadable image, the rest are only read, so that the error names them all.
             if skip_unreadable or not unreadable:
                 pixels = {p: found for p, found in outcomes.items() if not isinstance(found, str)}
+                blank += [p for p, found in pixels.items() if np.ptp(found) < LEAST_CONTRAST]
                 rows += _label(classifier, pixels) if pixels else []
+    if unscaled:
+        warn(f"Some images ({len(unscaled):,}), such as {unscaled[0]}, {NO_SCALE}")
     if unreadable and not skip_unreadable:
         more = [f"and {len(unreadable) - MOST_NAMED} more"] if unreadable[MOST_NAMED:] else []
         lines = "\n  ".join(["These images cannot be read:", *unreadable[:MOST_NAMED], *more])
         raise InputError(f"{lines}\nMend them, or leave them out with --skip-unreadable.")
+    if blank:
+        warn(blank_warning(blank))
     return pd.DataFrame(rows, columns=["path", "label", "confidence"]), unreadable
 
 
-def _read(path: Path, size: int, channels: int) -> np.ndarray | str:
+def _read(path: Path, size: int, grey: bool, scales: Sequence[Scale]) -> np.ndarray | str:
     """The pixels as `data add` would store them, or why they cannot be read."""
     try:
-        return read_pixels(path, size, channels)
+        return read_pixels(path, size, 1 if grey else 3, scales)
     except UnreadableImage as error:
         return str(error)
+
+
+def _lacks_a_scale(path: Path, kinds: set[str]) -> bool:
+    with suppress(UnreadableImage), open_bands(path) as bands:
+        return bands is not None and bands.kind not in kinds
+    return False
 
 
 def _label(classifier: Classifier, pixels: dict[Path, np.ndarray]) -> list[tuple[str, str, float]]:

@@ -1,8 +1,9 @@
 """What a trained model needs to know about its data, so that it loads without the data folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,6 +26,7 @@ class Inputs:
     target_images: int = 0
     frozen_width: int = 0
     classes: int = 0  # of the labelled images, if the task has one more answer, `unknown`
+    scales: Sequence[Any] = ()  # by which the target's image files were read: `datasets.scales`
 
     def problem(
         self, classes: int, loop: LoopSettings, pretrained: Mapping[str, Tensor] | None = None
@@ -59,4 +61,5 @@ def inputs_of(parts: Parts, view: View) -> Inputs:
         len(parts.unlabelled or ()),
         next((table.shape[1] for table in view.features.values()), 0),
         len(stores[0].manifest.classes) if parts.scored.store.open_set else 0,
+        parts.scored.store.manifest.scales,
     )

@@ -60,7 +60,7 @@ class _Unpickler(pickle.Unpickler):
 class _Inert(dict[Any, Any]):
     """Stands for any class or function that a file names. It only keeps what is put into it."""
 
-    __hash__: Any = object.__hash__
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
     def __init__(self, *_: object, **__: object) -> None:
         pass

@@ -61,7 +61,7 @@ def images(tmp_path_factory):
 @pytest.fixture(params=["raw", "raw, first release", "jpeg, first release"])
 def folder(request, images, tmp_path, monkeypatch):
     if "jpeg" in request.param:
-        monkeypatch.setattr(adding, "RAW_BYTES", 0)
+        monkeypatch.setattr("dabench.datasets.user.storage.RAW_BYTES", 0)
     adding.add_suite("mine", images, tmp_path / "data", print)
     if "first release" in request.param:
         write_as_first_release(tmp_path / "data")

@@ -93,7 +93,11 @@ def test_an_image_of_any_shape_becomes_the_square(size, tmp_path):
     assert_shows(read_pixels(tmp_path / "a.png", 16), np.full((16, 16, 3), (9, 99, 199)))
 
 
-def test_past_the_limit_a_jpeg_is_decoded_smaller_and_a_png_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pillows_limit", [10**5, None])
+def test_past_the_limit_a_jpeg_is_decoded_smaller_and_a_png_is_named(
+    pillows_limit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillows_limit)
     monkeypatch.setattr(images, "BUDGET", PixelBudget(10**6))
     large = Image.fromarray(COLOUR).resize((1600, 1200), Image.Resampling.NEAREST)
     for name in ("a.jpg", "a.png"):
@@ -101,6 +105,16 @@ def test_past_the_limit_a_jpeg_is_decoded_smaller_and_a_png_is_named(tmp_path, m
     assert_shows(read_pixels(tmp_path / "a.jpg", 32), np.asarray(large.resize((32, 32))), 4)
     with pytest.raises(UnreadableImage, match=r"a\.png: larger than 1 megapixels"):
         read_pixels(tmp_path / "a.png", 32)
+
+
+def test_a_phones_heic_is_upright_and_a_damaged_one_is_named_by_its_format(tmp_path):
+    picture = Image.fromarray(COLOUR)
+    picture.getexif()[ExifTags.Base.Orientation] = 6
+    picture.save(file := tmp_path / "a.HEIC", exif=picture.getexif().tobytes(), quality=95)
+    assert_shows(read_pixels(file), np.rot90(COLOUR, -1), tolerance=6)
+    file.write_bytes(file.read_bytes()[:40])
+    with pytest.raises(UnreadableImage, match="damaged, or a kind of HEIC"):
+        read_pixels(file)
 
 
 def test_a_thread_waits_until_its_image_fits_the_budget():

@@ -65,3 +65,18 @@ def test_a_closed_terminal_interrupts_a_command_unless_under_nohup(before, exits
         command.communicate(b"\n", timeout=60)
     assert command.returncode == exits
     assert (tmp_path / "cleaned").exists() == (exits == 130)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "shown"),
+    [("utf-8", "8×8 0–255 é 猫"), ("latin-1", r"8×8 0-255 é \u732b"), ("ascii", r"8x8 0-255 \xe9")],
+)
+def test_signs_that_the_output_lacks_get_stand_ins(encoding, shown):
+    script = (
+        "from dabench.orchestrator.cli import main, output\n"
+        "main.app.command('show')(lambda: output.print_table(['a'], [['8×8 0–255 é 猫']]))\n"
+        "main.main()"
+    )
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    printed = subprocess.check_output([sys.executable, "-c", script, "show"], env=environment)
+    assert shown in printed.decode(encoding)

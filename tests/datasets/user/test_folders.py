@@ -123,6 +123,7 @@ def test_a_class_is_one_however_each_domain_spells_it(root, add):
         (["a b/cat", "a-b/dog"], "are one name"),
         (["a/cat", "a/dog", "b/test/cat"], "only test images"),
         (["a/cat", "a/dog", "b/cat", "b/unlabelled"], "has no label, but other"),
+        (["a/cat", "a/dog", "b/cat", "b/_unlabeled"], "has no label, but other"),
         ([f"{d}/{f}" for d in "ab" for f in ("images/cat", "images/dog", "plots")], "mixes levels"),
         ([f"{d}/{f}/cat" for d in "ab" for f in ("train", "val", "extra")], "mixes levels"),
         ([f"{d}/{f}/{c}" for d in "ab" for f in "xy" for c in ("cat", "dog")], "not look like"),
@@ -180,7 +181,7 @@ def test_bytes_and_floats_from_minus_one_to_one_are_stored_at_one_scale(root, ad
 def test_a_large_domain_is_stored_as_jpeg(root, add, monkeypatch):
     write_folders(root, ["a"], each=2)
     write_folders(root, ["b"], each=3)
-    monkeypatch.setattr(adding, "RAW_BYTES", 4 * 8 * 8 * 3)
+    monkeypatch.setattr("dabench.datasets.user.storage.RAW_BYTES", 4 * 8 * 8 * 3)
     assert [store.manifest.encoding for store in add(root).stores.values()] == ["raw", "jpeg"]
 
 
@@ -247,13 +248,14 @@ def test_an_image_in_two_domains_is_reported_and_one_twice_in_a_domain_is_not(ro
     assert f"(1) are in a and in b, such as {root / 'a/dog/0.png'}" in warning
 
 
-def test_a_target_sorted_by_day_is_unlabelled_once_the_advice_is_taken(root, add):
+@pytest.mark.parametrize("name", ["unlabelled", "_unlabeled", "no_label", "Unlabeled images"])
+def test_a_target_sorted_by_day_is_unlabelled_once_the_advice_is_taken(name, root, add):
     write_folders(root)
     write_image(root / "field/monday/1.png")
     with pytest.raises(InputError, match="put them in a folder `unlabelled`"):
         add(root)
-    (root / "field/unlabelled").mkdir()
-    (root / "field/monday").rename(root / "field/unlabelled/monday")
+    (root / "field" / name).mkdir()
+    (root / "field/monday").rename(root / "field" / name / "monday")
     assert not add(root).stores["field"].manifest.labelled
 
 

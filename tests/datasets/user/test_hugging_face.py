@@ -137,3 +137,16 @@ def test_the_manuals_conversion_of_a_table_without_paths_works(root, add, monkey
     monkeypatch.chdir(root)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     assert add(root / "images.csv").counts == {"0": {"train": 2}, "1": {"train": 2}}
+
+
+def test_two_classes_of_one_name_stay_apart_and_unlabeled_is_no_class(root, images, add):
+    feature = {"names": ["crane", "dog", "crane", "_unlabeled"], "_type": "ClassLabel"}
+    rows = [
+        {"image": {"bytes": path.read_bytes()}, "label": n, "domain": "rain" if n < 3 else "sun"}
+        for n, (path, *_) in enumerate(images[:4])
+    ]
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": feature}}})}
+    write_table(root / "train.parquet", rows, metadata)
+    added = add(root)
+    assert added.classes == ["crane (0)", "crane (2)", "dog"]
+    assert not added.stores["sun"].manifest.labelled

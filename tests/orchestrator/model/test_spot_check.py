@@ -90,9 +90,25 @@ def test_a_sheet_is_read_as_spreadsheets_save_it(tmp_path, encoding, delimiter):
     assert read_sheet(file, ROWS, CLASSES) == {row: row for row in range(5)}
 
 
+@pytest.mark.parametrize("delimiter", ";\t,")
+@pytest.mark.parametrize("heading", ["", "label"])
+def test_a_sheet_that_was_opened_in_one_column_is_read(tmp_path, delimiter, heading):
+    cells = [
+        ("path,label", heading),
+        ("street/a.png,", "=red"),
+        ('"street/f, g.png",', "café"),
+        ("street/d.png,3", ""),  # typed after the comma
+        ("street/e.png,", ""),
+    ]
+    with (file := tmp_path / "check.csv").open("w", encoding="utf-8-sig", newline="") as stream:
+        csv.writer(stream, delimiter=delimiter).writerows(cells)
+    assert read_sheet(file, ROWS | {"street/f, g.png": 5}, CLASSES) == {0: 0, 5: 3, 3: 2}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("path,label;\nstreet/a.png,3;NA", "separators ',' and ';', and line 2 has a label after"),
         ("path,label\nstreet/a.png,cafe", "line 2: 'cafe' is not a class. Did you mean café?"),
         ("path,label\nstudio/a.png,3", "line 2: 'studio/a.png' is not among the target images"),
         ("path,label\nstreet/?.png,3", "save the file as CSV UTF-8"),
