@@ -16,12 +16,14 @@ from dabench.orchestrator.leaderboard.published import (
     published_columns,
     published_views,
 )
+from dabench.orchestrator.leaderboard.searches import search_views
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.leaderboard.view import TextTable
 from dabench.orchestrator.workspace.storage import write_file
 
 FRAMES = {".csv": to_csv, ".parquet": lambda table: table.to_parquet(index=False)}
-SUFFIXES = (*FRAMES, ".md", ".tex", ".html")
+FIGURES = ".pdf", ".svg"
+SUFFIXES = (*FRAMES, ".md", ".tex", ".html", *FIGURES)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Contents:
     classes: bool = False
     published: bool = False
     wide: bool = False
+    searches: bool = False
 
     def views(self, tables: Tables, names: Names = TYPED) -> list[TextTable]:
         standings, views = tables.standings(self.selection), tables.view(self.selection, names)
@@ -42,6 +45,8 @@ class Contents:
             views += detail_views(standings, tables.predictions, names)
         if self.classes:
             views += class_views(standings, tables.predictions, names)
+        if self.searches:
+            views += search_views(standings, names)
         if self.published:
             views += published_views(standings, names)
         return views
@@ -63,6 +68,8 @@ def check_export(path: Path, contents: Contents) -> None:
     more = contents.details or contents.classes or contents.published
     if contents.wide and more and suffix in FRAMES:
         raise InputError("--wide has no room for --details, --classes or --published.")
+    if contents.searches and suffix not in (".md", ".tex"):
+        raise InputError("--searches adds a table to a .md or .tex file.")
 
 
 def export(tables: Tables, path: Path, contents: Contents) -> None:
@@ -74,8 +81,11 @@ def export(tables: Tables, path: Path, contents: Contents) -> None:
         content = to_markdown(contents.views(tables)).encode()
     elif suffix == ".tex":
         content = to_latex(contents.views(tables, PAPER), tables.grid.name).encode()
+    elif suffix in FIGURES:
+        from dabench.orchestrator.report.figures import draw  # Matplotlib is slow to load
+
+        content = draw(tables, contents.selection, suffix.removeprefix("."))
     else:
-        # The report imports scikit-learn, which is slow to load.
         from dabench.orchestrator.report.page import render
 
         content = render(tables, contents.selection, contents.published).encode()

@@ -1,7 +1,7 @@
 """Reads a grid, a trial or a plugin in order to copy it, and checks all that can be checked."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,10 +9,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from dabench.methods.plugin import Plugin
+from dabench.orchestrator.grid.stored import file_and_flags
+from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.checksum import LAST_LINE, LAST_LINE_BYTES
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.workspace.parts import plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import plugin_folder
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import TRIAL_ID, Workspace
@@ -32,15 +35,18 @@ class StoredTrial:
 def read_grid(workspace: Workspace, name: str | None) -> GridRecord:
     """Its name and ids become paths. If its folder was renamed, the folder's name counts."""
     grid = workspace.grid(name)
-    if not all(re.fullmatch(TRIAL_ID, str(trial_id)) for trial_id in grid.trials):
+    if not (all(re.fullmatch(TRIAL_ID, trial_id) for trial_id in grid.trials) and _reads(grid)):
         raise StorageError(f"{workspace}/grids/{name or grid.name}/grid.json is damaged.")
     return replace(grid, name=name) if name in workspace.grid_names() else grid
 
 
 def read_trial(
-    workspace: Workspace, trial_id: str, entries: Iterable[Entry] = (), skip: tuple[str, ...] = ()
+    workspace: Workspace,
+    trial_id: str,
+    entries: Iterable[Entry] = (),
+    only: Container[str] | None = None,
 ) -> StoredTrial:
-    """`entries` are its places in grids. Files whose names start as in `skip` are left out."""
+    """`entries` are its places in grids. `only` names the files to read, if not all."""
     folder, result = f"trials/{trial_id}", workspace.result(trial_id)
 
     def damaged(cause: str) -> StorageError:
@@ -62,7 +68,7 @@ def read_trial(
     for key, file in result.files.items():
         if not (re.fullmatch(FILE_NAME, file) and file.partition(".")[0] == key):
             raise damaged(f"its result lists the file {file!r}")
-    kept = {key: file for key, file in result.files.items() if not key.startswith(skip)}
+    kept = {key: file for key, file in result.files.items() if only is None or key in only}
     files = {f"{key}.safetensors": workspace.file(trial_id, result, key) or b"" for key in kept}
     predictions = files.get("predictions.safetensors", b"")
     if unchecked and result.status == "done" and not _agrees(result, predictions):
@@ -86,6 +92,15 @@ def read_plugin_text(workspace: Workspace, folder: str) -> Plugin | None:
     if texts:
         raise StorageError(f"{workspace}/{folder} is damaged: its files do not give that hash.")
     return None
+
+
+def _reads(grid: GridRecord) -> bool:
+    """Whether its tables can be made and its definition read. Nothing is copied otherwise."""
+    try:
+        plugins_of_grid(grid), file_and_flags(grid.definition)
+        return len(Tables(grid, dict.fromkeys(grid.trials, Result())).leaderboard) > 0
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError):
+        return False
 
 
 def _describes(entry: Entry, spec: TrialSpec) -> bool:

@@ -3,9 +3,12 @@
 import shutil
 import tempfile
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ruamel.yaml import YAML
+from safetensors.numpy import load, save
 
 from dabench.orchestrator.bundle.checked import read_grid, read_plugin_text, read_trial
 from dabench.orchestrator.bundle.paths import grid_without_paths, paths_in, result_without_paths
@@ -13,14 +16,17 @@ from dabench.orchestrator.bundle.readme import readme
 from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.grid.stored import RUN_AGAIN, file_and_flags
 from dabench.orchestrator.leaderboard.formats import to_markdown
+from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry, GridRecord
+from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.report.features import OVERVIEW, overview
 from dabench.orchestrator.workspace.parts import plugins_of, plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
 from dabench.orchestrator.workspace.workspace import Workspace
 
-LEFT_OUT = "weights-", "pictures"  # `pictures` holds images of the dataset
+READ = "predictions", "features", OVERVIEW  # of a trial's files; all that a report needs
 
 
 def export_grid(workspace: Workspace, name: str | None, archive: Path) -> list[str]:
@@ -58,17 +64,32 @@ def _copy_trials(grid: GridRecord, workspace: Workspace, bundle: Workspace) -> l
     specs, entries = [], defaultdict[str, list[Entry]](list)
     for entry in grid.entries:
         entries[entry.trial_id].append(entry)
+    # A bundle lacks the files that later rules read, so it gets those rules' scores now.
+    scored = Tables.load(workspace, grid.name).results
+    mapped = _mapped(grid, scored)
     for trial_id, places in entries.items():
-        trial = read_trial(workspace, trial_id, places, LEFT_OUT)
-        result = result_without_paths(trial.result)
+        trial = read_trial(workspace, trial_id, places, READ)
+        result, files = result_without_paths(trial.result), dict(trial.files)
+        late = scored[trial_id]
+        if result.final and late.final:
+            result = replace(result, history=late.history, label_free_scores=late.label_free_scores)
+        if features := files.pop("features.safetensors", None):
+            files[f"{OVERVIEW}.safetensors"] = save(overview(load(features), trial_id in mapped))
         if trial.spec:
             bundle.save_spec(trial.spec)
             specs.append(trial.spec)
         if result.final:
-            bundle.finish(trial_id, result, trial.files)
+            bundle.finish(trial_id, result, files)
         elif result.status != "pending":
             bundle.save_attempt(trial_id, result)
     return specs
+
+
+def _mapped(grid: GridRecord, results: Mapping[str, Result]) -> set[str]:
+    """The trials whose features a report may draw: each configuration's first finished seed."""
+    done = (entry for entry in grid.entries if results[entry.trial_id].status == "done")
+    samples = grouped(done, lambda e: (e.suite, e.task, e.method, e.variant, e.sample))
+    return {min(seeds, key=lambda entry: entry.seed).trial_id for seeds in samples}
 
 
 def _copy_plugins(

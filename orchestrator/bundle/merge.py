@@ -18,9 +18,11 @@ from dabench.orchestrator.bundle.checked import (
     read_plugin_text,
     read_trial,
 )
+from dabench.orchestrator.bundle.paths import grid_without_paths
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
+from dabench.orchestrator.report.features import OVERVIEW
 from dabench.orchestrator.workspace.claims import read_claims, using
 from dabench.orchestrator.workspace.parts import has_weights, plugins_of, plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
@@ -144,7 +146,8 @@ class _Import:
         result = theirs.result
         if not result.final:
             return
-        lacking = {key: file for key, file in result.files.items() if key not in ours.files}
+        held = {*ours.files, *[OVERVIEW] * ("features" in ours.files)}
+        lacking = {key: file for key, file in result.files.items() if key not in held}
         if (result.weights_sha256, result.steps) != (ours.weights_sha256, ours.steps):
             self._imported.different += 1
         elif lacking and result.needs_backbone == ours.needs_backbone:
@@ -185,5 +188,6 @@ class _Import:
             ours = self._workspace.grid(grid.name)
         except StorageError:
             return False
-        # The definition holds paths, which differ between a workspace and its bundle.
-        return replace(ours, definition=grid.definition) == grid
+        # A bundle names weights files and plugins in its own way.
+        forms = ours, grid_without_paths(ours)[0]
+        return any(replace(form, definition=grid.definition) == grid for form in forms)

@@ -41,6 +41,9 @@ ClassesOption = Annotated[bool, typer.Option("--classes", help="Add each class's
 PublishedOption = Annotated[
     bool, typer.Option("--published", help="Add published figures, and how protocols differ.")
 ]
+SearchesOption = Annotated[
+    bool, typer.Option("--searches", help="Add each search's spaces and chosen values.")
+]
 BaselineOption = Annotated[
     str | None,
     typer.Option(metavar="ROW", help="Test every row against this one, named as in the table."),
@@ -56,6 +59,7 @@ def show(
     details: DetailsOption = False,
     classes: ClassesOption = False,
     published: PublishedOption = False,
+    searches: SearchesOption = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     markdown: MarkdownOption = False,
@@ -65,7 +69,7 @@ def show(
     from dabench.orchestrator.export import Contents
 
     tables = _load(workspace, names).against(baseline)
-    contents = Contents(selection, details, classes, published)
+    contents = Contents(selection, details, classes, published, searches=searches)
     if as_json:
         print_records(contents.frame(tables))
     else:
@@ -102,7 +106,10 @@ def export(
     output: Annotated[
         Path,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .parquet, .md, .tex or .html file."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A table (.csv .parquet .md .tex), figures (.pdf .svg) or the report (.html).",
         ),
     ],
     names: NamesArgument = None,
@@ -115,13 +122,14 @@ def export(
     details: DetailsOption = False,
     classes: ClassesOption = False,
     published: PublishedOption = False,
+    searches: SearchesOption = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Write the leaderboard, under one selection rule, to a file."""
     from dabench.orchestrator.export import Contents, check_export, export
 
-    contents = Contents(selection, details, classes, published, wide)
+    contents = Contents(selection, details, classes, published, wide, searches)
     check_export(output, contents)
     export(tables := _load(workspace, names).against(baseline), output, contents)
     _note_changed_data(tables, workspace, data_dir)

@@ -101,6 +101,13 @@ class Standing:
         seeds = grouped(self.entries, lambda entry: entry.seed)
         return {own[0].seed: {entry.sample: entry.hparams for entry in own} for own in seeds}
 
+    @cached_property
+    def searched_keys(self) -> list[str]:
+        """Those in which the samples of one seed differ."""
+        seed = max(grouped(self.entries, lambda entry: entry.seed), key=len)
+        first, *others = (entry.settings for entry in seed)
+        return [key for key in first if any(other.get(key) != first[key] for other in others)]
+
     @property
     def matched_keys(self) -> list[str]:
         """A row that answers `unknown` by itself has no threshold for its baseline to match."""

@@ -1,5 +1,6 @@
 """A leaderboard as people read it: tables of text, with every caveat beside its number."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.leaderboard.summary import summarize
 
 WIDEST_NAME = 40  # characters; on a terminal, a longer name goes on in the next line
+WIDEST_FIGURE = 24  # with its remarks
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,10 @@ class TextTable:
     @property
     def narrow_rows(self) -> list[list[str]]:
         """For a terminal, where a long variant would push the scores off the screen."""
-        return [[*map(wrapped, row[: self.labels]), *row[self.labels :]] for row in self.rows]
+        return [
+            [*map(wrapped, row[: self.labels]), *map(_stacked, row[self.labels :])]
+            for row in self.rows
+        ]
 
 
 def lay_out(standings: Sequence[Standing], names: Names = TYPED) -> list[TextTable]:
@@ -59,6 +64,10 @@ def said_once(views: Iterable[TextTable]) -> Iterator[TextTable]:
 
 def wrapped(name: str) -> str:
     return textwrap.fill(name, WIDEST_NAME, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _stacked(figure: str) -> str:
+    return re.sub(r" (?=\()|(?<=,) ", "\n", figure) if len(figure) > WIDEST_FIGURE else figure
 
 
 def _leaderboard(board: Board) -> TextTable:

@@ -12,7 +12,7 @@ def on_weights(standings: Sequence[Standing], names: Names) -> Iterator[str]:
     entries = (entry for standing in standings for entry in standing.defaults)
     starts = grouped(entries, lambda entry: (entry.hparams.backbone, entry.hparams.loop.weights))
     pretrained = [
-        f"{names.backbone(same[0].hparams.backbone)} from {_origin(same)}"
+        f"{names.backbone(same[0].hparams.backbone)} from " * (len(starts) > 1) + _origin(same)
         for same in starts
         if same[0].hparams.loop.weights != "none"
     ]

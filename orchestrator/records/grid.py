@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from functools import cache
+from typing import Any, Self, get_origin, get_type_hints
 
 from dabench.fields import from_stored
+from dabench.metrics import METRICS
 from dabench.orchestrator.records.checksum import dump_with_checksum, load_checked
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
@@ -41,6 +43,7 @@ class Entry:
     recipe: str = ""  # the name of the defaults that it shares with the task's other rows
     tuned_on: Sequence[str] = ()  # the labels of this task's target that its defaults saw
     added: bool = False  # the plan added this row, as another row's matched baseline
+    space: Mapping[str, str] = field(default_factory=dict)  # in sample 0: each searched key's range
 
     def __post_init__(self) -> None:
         if not isinstance(self.hparams, Hparams):
@@ -99,7 +102,24 @@ class GridRecord:
     def from_json(cls, content: bytes) -> Self:
         fields = load_checked(content)
         entries = [from_stored(Entry, entry) for entry in fields["entries"]]
-        return from_stored(cls, fields | {"entries": entries})
+        grid = from_stored(cls, fields | {"entries": entries})
+        if not entries or not all(map(_is_well_typed, [grid, *entries])):
+            raise ValueError("The grid has no trial, or holds a value of the wrong type.")
+        if not all(entry.metrics and METRICS.keys() >= {*entry.metrics} for entry in entries):
+            raise ValueError("A trial has no metric, or an unknown one.")
+        return grid
+
+
+def _is_well_typed(record: Any) -> bool:
+    return all(isinstance(getattr(record, name), kind) for name, kind in _kinds(type(record)))
+
+
+@cache
+def _kinds(record: Any) -> list[tuple[str, Any]]:
+    """Each field's type, as JSON gives it or as its default has it."""
+    as_json: dict[Any, Any] = {float: (int, float), Sequence: (list, tuple)}
+    kinds = {name: get_origin(hint) or hint for name, hint in get_type_hints(record).items()}
+    return [(name, as_json.get(kind, kind)) for name, kind in kinds.items()]
 
 
 def least_official(origins: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from PIL import Image
@@ -46,7 +46,7 @@ class Line:
     name: str
     points: list[tuple[float, float]]
     chosen: float | None = None  # the step to mark
-    dashed: bool = False
+    style: Literal["", "dashed", "faint"] = ""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Chart:
 
 
 def heat_map(shares: np.ndarray) -> str:
-    """One pixel per cell. The square root keeps small confusions visible."""
+    """One pixel per cell. The square root keeps small confusions visible; its key has one too."""
     pixels = np.empty((*shares.shape, 4), np.uint8)
     pixels[..., :3], pixels[..., 3] = INK, np.sqrt(shares) * 255
     return _data_uri(pixels)

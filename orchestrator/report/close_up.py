@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,14 @@ from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.charts import Chart, Line, heat_map, strip
-from dabench.orchestrator.report.features import Distance, describe, distance_of, mean_distance
+from dabench.orchestrator.report.features import (
+    OVERVIEW,
+    Distance,
+    Stored,
+    for_the_page,
+    mean_distance,
+    overview,
+)
 
 MOST_CLASSES_IN_FIGURES = 12  # a larger confusion matrix is drawn as a picture
 CONFUSIONS_LISTED = 8
@@ -65,18 +72,25 @@ class Features:
     """Reads the trials' features. A baseline is in many close-ups, so each result is cached."""
 
     def __init__(self, tables: Tables) -> None:
-        read = tables.predictions.tensors
-        self.points = cache(lambda trial_id: describe(read(trial_id, "features")))
-        self._distance = cache(lambda trial_id: distance_of(read(trial_id, "features")))
+        self._read, self._found = tables.predictions.tensors, dict[str, Stored]()
+
+    def points(self, trial_id: str) -> dict[str, Any] | None:
+        return for_the_page(self._overview(trial_id, with_map=True))
 
     def map(self, caption: str, trial_id: str, row: Standing) -> FeatureMap | None:
-        seeds = map(self._distance, {trial_id, *row.score.trial_ids})
-        distances = sorted(filter(None, seeds))
-        return (
-            FeatureMap(caption, trial_id, mean_distance(distances))
-            if self.points(trial_id)
-            else None
-        )
+        if not self.points(trial_id):
+            return None
+        seeds = (self._overview(t, with_map=False) for t in {trial_id, *row.score.trial_ids})
+        distances = sorted(Distance(*found["distance"].tolist()) for found in seeds if found)
+        return FeatureMap(caption, trial_id, mean_distance(distances))
+
+    def _overview(self, trial_id: str, with_map: bool) -> Stored:
+        found = self._found.get(trial_id)
+        if found is None or (with_map and "points" not in found):
+            features = self._read(trial_id, "features")
+            found = overview(features, with_map) if features else self._read(trial_id, OVERVIEW)
+            self._found[trial_id] = found
+        return found
 
 
 @dataclass(frozen=True)
@@ -177,6 +191,10 @@ class CloseUp:
     def _lines(self, trial: ShownTrial) -> Iterator[Line]:
         metric, history = self.standing.score.metric, trial.result.history
         name = f"seed {trial.entry.seed}"
-        yield Line(name, [(e.step, e.target.get(metric, math.nan)) for e in history], trial.step)
+        scores = [(e.step, e.target.get(metric, math.nan)) for e in history]
+        choosable = [point for point, e in zip(scores, history, strict=True) if e.competes]
+        if len(choosable) < len(scores):
+            yield Line(name, scores, style="faint")
+        yield Line(name, choosable, trial.step)
         if metric == "accuracy":
-            yield Line(name, [(e.step, e.source_val) for e in history], dashed=True)
+            yield Line(name, [(e.step, e.source_val) for e in history], style="dashed")

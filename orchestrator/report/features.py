@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from sklearn.utils.extmath import randomized_svd
 
 COMPONENTS = 30  # as in the t-SNE paper
 FEWEST_IMAGES = 8
 PENALTY = 1.0  # of the ridge classifier, on features whose mean squared length is 1
 
-Stored = Mapping[str, np.ndarray]  # a trial's file of features
+OVERVIEW = "overview"  # a bundle has this small file in place of a trial's `features`
+
+Stored = Mapping[str, np.ndarray]  # the tensors of one file
 
 
 class Distance(NamedTuple):
@@ -34,8 +35,8 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> Distance:
     weights = np.repeat([sum(counts) / (2 * count) for count in counts], counts)
     # Ridge regression gives all its leave-one-out residuals at once. The 1 adds an intercept.
     kernel = (features @ features.T).astype(float) + 1 + np.diag(PENALTY / weights)
-    inverse = linalg.inv(kernel)
-    wrong = domain * (domain - inverse @ domain / inverse.diagonal()) <= 0
+    root, _ = linalg.lapack.dtrtri(linalg.cholesky(kernel))  # the inverse is root @ root.T
+    wrong = domain * (domain - root @ (domain @ root) / np.square(root).sum(1)) <= 0
     by_domain = np.split(wrong, [len(source)])
     error = min(fmean(errors.mean() for errors in by_domain), 0.5)
     # One added miss and one added hit keep the standard error above 0 when there is no miss.
@@ -43,9 +44,19 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> Distance:
     return Distance(2 * (1 - 2 * error), 2 * math.sqrt(np.sum(rates * (1 - rates) / counts)))
 
 
-def distance_of(stored: Stored) -> Distance | None:
-    domains = _domains(stored)
-    return proxy_a_distance(*domains) if domains else None
+def overview(stored: Stored, with_map: bool) -> dict[str, np.ndarray]:
+    """All that the report shows of a trial's features. Empty if they are unusable.
+
+    The map is the principal components, one byte each. The page runs t-SNE when a close-up opens.
+    """
+    if not (domains := _domains(stored)):
+        return {}
+    found = {"distance": np.array(proxy_a_distance(*domains))}
+    if with_map:
+        points = _principal_components(_standardised(np.concatenate(domains)))
+        found["points"] = (points * 127 / (np.abs(points).max() or 1)).round().astype(np.int8)
+        found |= {name: stored[name] for name in ("source_labels", "target_labels")}
+    return found
 
 
 def mean_distance(seeds: Iterable[Distance]) -> Distance:
@@ -56,20 +67,25 @@ def mean_distance(seeds: Iterable[Distance]) -> Distance:
     return Distance(fmean(values), math.sqrt(max(between, within) / len(values)))
 
 
-def describe(stored: Stored) -> dict[str, Any] | None:
-    """The principal components, one byte each. The page runs t-SNE when a close-up opens."""
-    if not (domains := _domains(stored)):
+def for_the_page(found: Stored) -> dict[str, Any] | None:
+    """The map of an overview, if it has one."""
+    if "points" not in found:
         return None
-    features = np.concatenate(domains)
-    width = min(COMPONENTS, *features.shape)
-    left, singular, _ = randomized_svd(_standardised(features), width, n_iter=2, random_state=0)
-    points = left * singular
-    points *= 127 / (np.abs(points).max() or 1)
     return {
-        "points": base64.b64encode(points.round().astype(np.int8).tobytes()).decode(),
-        "sources": len(domains[0]),
-        "labels": [*stored["source_labels"].tolist(), *stored["target_labels"].tolist()],
+        "points": base64.b64encode(found["points"].tobytes()).decode(),
+        "sources": len(found["source_labels"]),
+        "labels": [*found["source_labels"].tolist(), *found["target_labels"].tolist()],
     }
+
+
+def _principal_components(features: np.ndarray) -> np.ndarray:
+    """From the products of the features or from those of the images, whichever are fewer."""
+    narrow = min(features, features.T, key=lambda matrix: matrix.shape[1])
+    size = narrow.shape[1]
+    last = max(size - COMPONENTS, 0), size - 1
+    variances, axes = linalg.eigh(narrow.T @ narrow, subset_by_index=last)
+    points = features @ axes if narrow is features else axes * np.sqrt(variances.clip(min=0))
+    return np.ascontiguousarray(points[:, ::-1])
 
 
 def _domains(stored: Stored) -> tuple[np.ndarray, np.ndarray] | None:

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from dabench.orchestrator.leaderboard.board import name_and_keys, split_keys
-from dabench.orchestrator.leaderboard.scores import Score, grouped
+from dabench.orchestrator.leaderboard.names import TYPED, Names
+from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.charts import Axis
@@ -24,6 +25,7 @@ LOG_RATIO = 4  # values that span this factor may get a logarithmic axis
 
 @dataclass(frozen=True)
 class Point:
+    row: Standing
     value: Any
     score: float
     stderr: float = math.nan
@@ -37,6 +39,13 @@ class Plot:
     series: Mapping[str, Sequence[Point]]
 
     @cached_property
+    def baselines(self) -> list[Score]:
+        """Those of its rows, unless the sweep draws them itself."""
+        rows = dict.fromkeys(point.row for points in self.series.values() for point in points)
+        found = dict.fromkeys(row.baseline for row in rows)
+        return [row.score for row in found if row and (self.searched or row not in rows)]
+
+    @cached_property
     def x(self) -> "ValueAxis":
         return ValueAxis([point.value for points in self.series.values() for point in points])
 
@@ -44,7 +53,11 @@ class Plot:
     def y(self) -> Axis:
         points = [point for points in self.series.values() for point in points]
         ends = (point.score + side * point.stderr for point in points for side in (-1, 1))
-        return Axis.over([*(point.score for point in points), *ends], BOTTOM, TOP)
+        return Axis.over(
+            [*(point.score for point in points), *ends, *(b.mean for b in self.baselines)],
+            BOTTOM,
+            TOP,
+        )
 
     def placed(self, name: str) -> list[tuple[float, Point]]:
         """From left to right. Series move apart slightly, where they share their few values."""
@@ -98,36 +111,42 @@ class ValueAxis:
         return math.log(value) if self.logarithmic else value
 
 
-def plots(standings: Sequence[Standing], results: Mapping[str, Result]) -> list[Plot]:
+def plots(
+    standings: Sequence[Standing], results: Mapping[str, Result], names: Names = TYPED
+) -> list[Plot]:
     """For the rows of one task, or of one average."""
-    return [*_swept(standings), *_searched(standings, results)]
+    return [*_swept(standings, names), *_searched(standings, results, names)]
 
 
-def _series_name(score: Score, key: str) -> str:
+def _series_name(score: Score, key: str, names: Names) -> str:
     """The row's name without this key. A label is used only if a sweep of this key shares it."""
     name, keys = name_and_keys(score)
-    if not any(part.startswith(f"{key}=") for part in keys):
-        name, keys = score.method, split_keys(score.variant)
+    if not (score.label and any(part.startswith(f"{key}=") for part in keys)):
+        name, keys = names.row(replace(score, label="", variant="")), split_keys(score.variant)
     rest = ", ".join(part for part in keys if not part.startswith(f"{key}="))
     return f"{name} ({rest})" if rest else name
 
 
-def _swept(standings: Iterable[Standing]) -> Iterator[Plot]:
+def _swept(standings: Iterable[Standing], names: Names) -> Iterator[Plot]:
     """A line joins the rows of one method whose variants differ in one key only."""
     by_key: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for standing in (standing for standing in standings if standing.complete):
         score = standing.score
         for key, value in standing.defaults[0].own_keys.items():
-            by_key[key][_series_name(score, key)].append(Point(value, score.mean, score.stderr))
+            by_key[key][_series_name(score, key, names)].append(
+                Point(standing, value, score.mean, score.stderr)
+            )
     for key, series in by_key.items():
         if lines := {name: points for name, points in series.items() if len(points) > 1}:
             yield Plot(key, False, lines)
 
 
-def _searched(standings: Iterable[Standing], results: Mapping[str, Result]) -> Iterator[Plot]:
+def _searched(
+    standings: Iterable[Standing], results: Mapping[str, Result], names: Names
+) -> Iterator[Plot]:
     by_key: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for standing in (s for s in standings if s.entries and s.score.samples > 1):
-        score, keys = standing.score, _varied_keys(standing)
+        score, keys = standing.score, standing.searched_keys
         rule = rule_for(score.selection, score.setting)
         for entry in standing.entries:
             result, settings = results[entry.trial_id], entry.settings
@@ -136,14 +155,10 @@ def _searched(standings: Iterable[Standing], results: Mapping[str, Result]) -> I
             if pick and math.isfinite(value := pick.target.get(score.metric, math.nan)):
                 chosen = entry.trial_id in score.trial_ids
                 for key in (key for key in keys if key in settings):
-                    by_key[key][standing.name].append(Point(settings[key], value, chosen=chosen))
+                    by_key[key][names.row(score)].append(
+                        Point(standing, settings[key], value, chosen=chosen)
+                    )
     return (Plot(key, True, series) for key, series in by_key.items())
-
-
-def _varied_keys(standing: Standing) -> list[str]:
-    seed = max(grouped(standing.entries, lambda entry: entry.seed), key=len)
-    first, *others = (entry.settings for entry in seed)
-    return [key for key in first if any(other.get(key) != first[key] for other in others)]
 
 
 def _is_spread_by_factors(values: Sequence[float]) -> bool:

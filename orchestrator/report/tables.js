@@ -35,6 +35,7 @@ function fitTables() {
       for (const cell of table.querySelectorAll("tbody td")) cell.dataset.label = headings[cell.cellIndex].textContent;
     frame.classList.toggle("stacked", stacked);
     frame.classList.toggle("fits", printing || !overflows());
+    frame.style.setProperty("--heading-height", `${table.tHead.offsetHeight}px`);
     markHiddenColumns(frame);
   }
 }
@@ -48,7 +49,7 @@ function markHiddenColumns(frame) {
 function move(event) {
   const [down, across] = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ?? [];
   let cell = event.target.closest("td");
-  if (down === undefined || !cell) return;
+  if (down === undefined || !cell || event.altKey || event.ctrlKey || event.metaKey) return; // those are the browser's
   event.preventDefault();
   const rows = [...event.currentTarget.querySelectorAll("tbody tr:not(.group)")];
   do cell = rows[rows.indexOf(cell.parentElement) + down]?.cells[cell.cellIndex + across];
@@ -64,6 +65,10 @@ function focusScore(button) {
 for (const board of document.querySelectorAll(".board")) {
   board.querySelectorAll("tbody button").forEach((button, index) => (button.tabIndex = index ? -1 : 0));
   board.addEventListener("keydown", move);
+  // The browser takes a score for visible while the sticky heading or column covers it.
+  board.addEventListener("focusin", ({ target }) => {
+    if (target.matches("tbody :focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
 }
 for (const button of document.querySelectorAll(".sortable thead button"))
   button.addEventListener("click", () => sort(button.parentElement));

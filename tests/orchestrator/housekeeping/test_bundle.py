@@ -19,6 +19,7 @@ from dabench.orchestrator.grid.stored import file_and_flags, store_definition
 from dabench.orchestrator.grid.winning import write_winners
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.result import Result
+from dabench.orchestrator.report.page import render
 from dabench.orchestrator.workspace.claims import using
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.in_process import command
@@ -44,6 +45,50 @@ def test_a_bundle_gives_the_same_scores_without_weights(lab, empty, tmp_path):
     assert not [name for name in contents(empty) if "weights" in name]
     later = take_in(lab, empty, "paper")
     assert (later.grids, later.completed) == ({"paper": "paper"}, 4)
+
+
+def test_a_bundle_keeps_only_what_its_report_draws_and_gives_the_same_one(lab, empty, tmp_path):
+    export_grid(lab, "paper", bundle := tmp_path / "paper.zip")
+    take_in(bundle, empty)
+    results = empty.results(lab.grid("paper").trials).values()
+    assert {name for result in results for name in result.files} == {"predictions", "overview"}
+    pages = [render(Tables.load(workspace, "paper")) for workspace in (lab, empty)]
+    assert pages[0] == pages[1] and "proxy A-distance" in pages[0]
+
+
+def test_a_bundle_has_the_scores_of_a_rule_that_came_after_its_trials(lab, empty, tmp_path):
+    for trial_id, result in lab.results(lab.grid("base").trials).items():
+        history = [replace(point, label_free={}) for point in result.history]
+        older = replace(result, history=history, label_free_scores=())
+        lab.folder.write(f"trials/{trial_id}/result.json", older.to_json())
+    export_grid(lab, "base", bundle := tmp_path / "base.zip")
+    take_in(bundle, empty)
+    assert list(Tables.load(empty).under("bnm").seeds) == [1, 1]
+
+
+def test_ones_own_bundle_adds_nothing_even_if_its_grid_names_a_weights_file(lab, tmp_path):
+    grid, file = lab.grid("base"), "/home/ana/best.pt"
+    entries = [replace(e, variant=f"weights={file}", given={"weights": file}) for e in grid.entries]
+    lab.save_grid(replace(grid, entries=entries))
+    export_grid(lab, "base", bundle := tmp_path / "base.zip")
+    imported = take_in(bundle, lab)
+    assert (imported.grids, imported.added, imported.completed) == ({"base": "base"}, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "in_entry"),
+    [({"entries": []}, {}), ({"definition": "x"}, {}), ({"entries": "x"}, {}), ({"name": 1}, {}),
+     ({"definition": {"plugins": 5}}, {}), ({"definition": {"--set": 5}}, {}),
+     ({}, {"metrics": []}), ({}, {"metrics": ["x"]}), ({}, {"metrics": "accuracy"}),
+     ({}, {"seed": "0"}), ({}, {"given": []}), ({}, {"hparams": {}}), ({}, {"task": None})],
+    ids=str,
+)  # fmt: skip
+def test_a_grid_record_of_another_shape_is_left_out_and_named(lab, empty, change, in_entry):
+    record = json.loads(lab.folder.read("grids/base/grid.json"))
+    record["entries"][0] |= in_entry
+    lab.folder.write("grids/base/grid.json", json.dumps(record | change).encode())
+    assert take_in(lab, empty, "base").refused == [f"{lab}/grids/base/grid.json is damaged"]
+    assert empty.grid_names() == []
 
 
 def test_a_bundle_ends_no_training_that_is_under_way(lab, empty, tmp_path):

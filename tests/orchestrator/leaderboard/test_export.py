@@ -4,7 +4,9 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -13,7 +15,10 @@ from markdown_it import MarkdownIt
 from dabench.datasets.registry import built_in_suites
 from dabench.errors import InputError
 from dabench.methods import list_methods
+from dabench.orchestrator.export import Contents
 from dabench.orchestrator.leaderboard import names
+from dabench.orchestrator.leaderboard.board import boards
+from dabench.orchestrator.report import figures
 from dabench.orchestrator.selection import RULES
 from support.made_up import MadeUpGrid
 
@@ -97,6 +102,8 @@ def test_the_default_table_is_narrow_and_flags_add_to_it(two_tasks, command):
 @pytest.mark.parametrize(
     "arguments, message",
     [(["-o", "out.xlsx"], "ends in one of"), (["-o", "out.csv", "--wide", "--details"], "--wide"),
+     (["-o", "out.tex", "--searches"], "needs a grid with a search"),
+     (["-o", "out.pdf", "--selection", "target_val"], "nothing to draw"),
      (["made-up", "mad-up", "-o", "out.csv"], "Did you mean 'made-up'")],
 )  # fmt: skip
 def test_bad_usage_is_explained(two_tasks, command, tmp_path, monkeypatch, arguments, message):
@@ -173,6 +180,75 @@ def test_latex_has_the_papers_names_and_only_the_best_in_bold(grid, command, tmp
     }  # fmt: skip
     assert r"\caption{Office-31 with ResNet-50: accuracy (\%)" in text
     assert r"\label{tab:made-up-office31-accuracy}" in text
+
+
+def test_the_notes_of_a_latex_table_are_short_and_cite_nothing(grid, command, tmp_path):
+    keys = {"backbone": "resnet50", "weights": "5" * 16, "scored": "adapted"}
+    for method, seeds in {"source_only": 70, "dann": 80, "adda": 79.5, "sa": 60}.items():
+        grid.row(method, [[0, seeds + n] for n in range(3)], "office31/amazon:webcam", **keys)
+    grid.save("entropy")
+    command("export", "-o", tmp_path / "out.tex")
+    text = (tmp_path / "out.tex").read_text()
+    assert len(text.partition("footnotesize")[2].split()) < 80
+    assert not re.search(r"\[}?\d]", text) and "$^a$ chosen with target images" in text
+
+
+def test_a_note_is_said_once_and_a_long_backbone_stays_out_of_the_rows(grid, command):
+    keys = {"backbone": "timm:vit_small_patch14_dinov2.lvd142m", "frozen": True}
+    for method in "source_only", "dann":
+        grid.row(method, [50, 51], metrics=("accuracy", "class_accuracy"), **keys).save()
+    for shown in command("show"), command("show", "--markdown"):
+        assert (shown.count("Selection:"), shown.count("dinov2")) == (1, 2)  # in the two titles
+
+
+@pytest.fixture
+def tuned(grid):
+    """A sweep and a search. Source validation ties, so each seed chooses its first sample."""
+    grid.row("source_only", [50, 52, 51])
+    for value, score in (1.0, 60), (10.0, 70), (100.0, 55):
+        grid.row(
+            "mcc", [score, score + 1, score + 3], variant=f"temperature={value}", temperature=value
+        )
+    for sample, rate in enumerate([0.3, 0.1, 0.2]):
+        grid.row(
+            "$\\x$", [60 + sample, 61, "diverged" if rate == 0.3 else 62], sample=sample, lr=rate
+        )
+    return grid
+
+
+def test_a_table_gives_each_search_space_and_each_seeds_choice(tuned, command, tmp_path):
+    def search_table():
+        return Contents(searches=True).views(tuned.tables())[-1].rows
+
+    assert search_table() == [["$\\x$", "lr", "drawn: 0.1 to 0.2", "0.3", "0.3, 0.3, 0.1"]]
+    tuned.entries = [replace(entry, space={"lr": "0.1 to 1, log scale"}) for entry in tuned.entries]
+    assert search_table()[0][2] == "0.1 to 1, log scale"
+    command("export", "-o", tmp_path / "out.tex", "--searches")
+    assert "0.1 to 1, log scale & 0.3 & 0.3, 0.3, 0.1" in (tmp_path / "out.tex").read_text()
+
+
+def test_figures_draw_the_gains_and_sweeps_with_their_baseline(tuned, command, tmp_path):
+    tuned.save()
+    command("export", "-o", tmp_path / "out.svg")
+    texts = [text.strip() for text in ElementTree.parse(tmp_path / "out.svg").getroot().itertext()]
+    assert {"0 is Source only, 51.0", "MCC (temperature=10.0)", "temperature", "lr"} <= {*texts}
+    assert (texts.count("Source only"), texts.count("$\\x$")) == (2, 2)
+    command("export", "-o", tmp_path / "out.pdf")
+    content = (tmp_path / "out.pdf").read_bytes()
+    assert content.count(b"/Type /Page ") == 3 and b"/Type3" not in content
+
+
+def test_a_figures_dots_and_bars_are_the_gains_and_their_intervals(two_tasks):
+    tables = two_tasks.tables()
+    [drawing] = figures._drawings(boards(tables.standings(), names.PAPER)[0], tables)
+    panel = figures._stacked([drawing]).axes[1]
+    rows = tables.under().query("task == 'usps:mnist' and baseline != ''")
+    assert [
+        label.get_text() for label in figures._stacked([drawing]).axes[0].get_yticklabels()
+    ] == ["DANN", "ADDA"]
+    for (dot, _, [bar]), row in zip(panel.containers, rows.itertuples(), strict=True):
+        drawn = [*dot.get_xdata(), *bar.get_segments()[0][:, 0]]
+        assert drawn == pytest.approx([row.gain, row.gain_seeds_low, row.gain_seeds_high])
 
 
 def test_every_built_in_method_and_suite_has_a_name_for_papers():

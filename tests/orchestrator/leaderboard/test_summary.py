@@ -80,9 +80,11 @@ def test_a_smaller_angle_leads(grid):
 def test_a_named_baseline_may_have_any_setting_and_recipe(grid, command):
     grid.row("source_only", [50, 51, 52]).row("ours", [74, 76, 81], setting="dg")
     grid.row("dann", [70, 71, 75], variant="lr=0.1", lr=0.1, backbone="resnet8").save()
-    shown = command("show", "--baseline", "DANN (lr=0.1)")
+    named = "--baseline", "DANN (lr=0.1)"
+    shown = command("show", *named)
     assert "A method beat the baseline: ours is 5.0 above dann (lr=0.1)" in shown
-    assert "+5.0 (+2.5 to +7.5, p = 0.013)" in shown  # as scipy.stats.ttest_rel has it
+    # As scipy.stats.ttest_rel has it.
+    assert "+5.0 (+2.5 to +7.5, p = 0.013)" in command("show", "--markdown", *named)
     assert "backbone lenet against resnet8" in shown and "51.0 ± 0.6 ↓" in shown
     with pytest.raises(InputError, match=r"Choose from: dann \(lr=0.1\), ours, source_only"):
         command("show", "--baseline", "dann")

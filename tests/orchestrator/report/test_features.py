@@ -3,15 +3,16 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from dabench.orchestrator.report.features import (
     Distance,
-    describe,
-    distance_of,
+    for_the_page,
     mean_distance,
+    overview,
     proxy_a_distance,
 )
 
@@ -66,7 +67,16 @@ def test_collapsed_features_are_described_and_too_few_or_overflowed_ones_are_not
             "target_labels": labels,
         }
 
-    assert describe(stored(20, 0))["sources"] == 20
-    assert distance_of(stored(20, 0)).value == 0
-    assert describe(stored(3, 0)) is None
-    assert describe(stored(20, math.inf)) is None
+    assert for_the_page(overview(stored(20, 0), with_map=True))["sources"] == 20
+    assert overview(stored(20, 0), with_map=False)["distance"][0] == 0
+    assert overview(stored(3, 0), with_map=True) == overview(stored(20, math.inf), True) == {}
+
+
+@pytest.mark.parametrize("width", [40, 200])  # fewer features than images, and more
+def test_a_map_holds_the_principal_components(width):
+    random, labels = np.random.default_rng(0), np.zeros(50, int)
+    features = random.normal(size=(100, width)) * 0.8 ** np.arange(width)
+    stored = {"source": features[:50], "target": features[50:]}
+    points = overview(stored | {"source_labels": labels, "target_labels": labels}, True)["points"]
+    expected = np.abs(PCA(30, svd_solver="full").fit_transform(features))
+    assert np.abs(points) == pytest.approx(expected * 127 / expected.max(), abs=0.6)

@@ -277,8 +277,55 @@ def test_forty_methods_fit_a_narrow_screen_and_each_score_opens(show, tmp_path):
     page.locator(".board tbody button").last.click()
     expect(page.locator("#task :checked")).to_have_text("own/a:b1")
     expect(page.locator("#stage")).to_contain_text(grid.entries[-1].trial_id)
-    assert page.locator(".heat").evaluate("image => image.naturalWidth") == 31
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_large_confusion_matrix_has_names_a_scale_and_whole_words_on_a_phone(show, tmp_path):
+    classes = [f"desktop_computer{index}" for index in range(31)]
+    page = show(MadeUpGrid(tmp_path, classes=classes, images=62).row("dann", [50]))
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator(".heat text")).to_have_text(classes * 2)
+    expect(page.locator(".scale li")).to_have_text(["1%", "5%", "25%", "50%", "100%"])
+    picture, last = (page.locator(f".heat {x}").nth(n) for x, n in [("image", 0), ("text", 30)])
+    bottoms = [box["y"] + box["height"] for box in (picture.bounding_box(), last.bounding_box())]
+    assert bottoms[0] == pytest.approx(bottoms[1], abs=3)
+    lines = """cells => cells.map(cell => {
+      const text = new Range();
+      text.selectNodeContents(cell);
+      return text.getClientRects().length;
+    })"""
+    assert set(page.locator(".commonest td.text").evaluate_all(lines)) == {1}
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_steps_that_no_rule_may_choose_are_faint(show, tmp_path):
+    grid = MadeUpGrid(tmp_path).row("tent", [[80, 90, 70, 75]], warm_up=2)
+    page = show(grid)
+    expect(page.locator(".board")).to_contain_text("5.0 to oracle")
+    chart = page.locator("#stage figure").first
+    solid, faint = (chart.locator(f"g{kind}") for kind in (":not(.faint, .dashed)", ".faint"))
+    points = [g.locator("polyline").get_attribute("points").split() for g in (solid, faint)]
+    assert points[0] == points[1][2:]
+    expect(faint).to_have_css("opacity", "0.3")
+    expect(chart).to_contain_text("no rule may choose")
+
+
+def test_focus_stays_clear_of_the_sticky_heading_and_alt_left_is_the_browsers(show, tmp_path):
+    grid = MadeUpGrid(tmp_path, images=8)
+    for index in range(16):
+        grid.row(f"method{index}", [50])
+    page = show(grid)
+    page.set_viewport_size({"width": 1280, "height": 300})
+    page.locator(".board tbody button").last.focus()
+    gap = """() => document.activeElement.getBoundingClientRect().top
+      - document.querySelector(".board thead th").getBoundingClientRect().bottom"""
+    for _ in range(15):
+        page.evaluate("scrollBy(0, document.activeElement.getBoundingClientRect().top - 55)")
+        page.keyboard.press("ArrowUp")
+        assert page.evaluate(gap) >= -1
+    is_free = """altKey => document.activeElement.dispatchEvent(new KeyboardEvent(
+      "keydown", { key: "ArrowLeft", altKey, bubbles: true, cancelable: true }))"""
+    assert [page.evaluate(is_free, alt) for alt in (True, False)] == [True, False]
 
 
 def test_the_pages_tsne_keeps_neighbours_together(show, tmp_path):
@@ -298,6 +345,7 @@ def test_sweeps_and_searches_are_plotted_for_the_task_in_the_address(show, tmp_p
         for value, gain in (1.0, 0), (10.0, 9), (100.0, 3):
             scores = [base + gain, base + gain + 2]
             grid.row("mcc", scores, task, variant=f"temperature={value}", temperature=value)
+        grid.row("source_only", [base - 9, base - 7], task)
     for sample, (rate, score) in enumerate([(0.3, 50), (0.1, 30), (0.2, 70)]):
         grid.row("dann", [score] * 2, "own/a:b", sample=sample, lr=rate)
     page = show(grid)
@@ -312,6 +360,11 @@ def test_sweeps_and_searches_are_plotted_for_the_task_in_the_address(show, tmp_p
     low, high, middle = (dot.bounding_box() for dot in shown.first.locator("circle").all())
     assert high["x"] - low["x"] == pytest.approx(middle["x"] - high["x"], abs=1)
     assert low["y"] - high["y"] == pytest.approx(3 * (low["y"] - middle["y"]), abs=1)
+    baseline = shown.first.locator("path.baseline").bounding_box()
+    assert baseline["y"] - low["y"] - low["height"] / 2 == pytest.approx(
+        low["y"] - high["y"], abs=3
+    )
+    expect(shown.locator("li.baseline")).to_have_text(["source_only: 32.0"] * 2)
     # Source validation ties, so the rule chooses the first sample, and not the best score.
     ring, tick = shown.last.locator(".chosen").first, shown.last.locator(".value").last
     assert (ring.get_attribute("cx"), tick.text_content()) == (tick.get_attribute("x"), "0.3")
