@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Container
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -51,8 +51,10 @@ class _Run:
 
 
 class Experiment:
-    def __init__(self, client: Any, name: str, artifacts: Path | None) -> None:
-        self._client = client
+    def __init__(
+        self, client: Any, name: str, artifacts: Path | None, trials: Mapping[str, Entry]
+    ) -> None:
+        self._client, self._names = client, _run_names(trials)
         if not client.get_experiment_by_name(name):
             client.create_experiment(name, artifacts.as_uri() if artifacts else None, KIND)
         self._experiment = client.get_experiment_by_name(name)
@@ -61,12 +63,12 @@ class Experiment:
             client.restore_experiment(self._id)
         self._runs = self._find_runs()
 
-    def mark_members(self, trial_ids: Container[str]) -> None:
+    def mark_members(self) -> None:
         """Mark the runs whose trials have left the grid, and unmark those that have come back."""
         for trial_id, run in self._runs.items():
-            is_member = trial_id in trial_ids
-            if (in_grid := str(is_member).lower()) != run.in_grid:
-                name = ("" if is_member else LEFT) + run.name.removeprefix(LEFT)
+            in_grid = str(trial_id in self._names).lower()
+            name = self._names.get(trial_id, LEFT + run.name.removeprefix(LEFT))
+            if in_grid != run.in_grid:
                 self._client.update_run(run.id, name=name[:LONGEST_NAME])
                 self._client.set_tag(run.id, "in_grid", in_grid)
                 self._runs[trial_id] = replace(run, name=name, in_grid=in_grid)
@@ -135,7 +137,7 @@ class Experiment:
         names = "trial_id", "suite", "task", "method", "variant", "seed", "sample", "data"
         tags = {name: str(getattr(entry, name)) for name in names}
         tags |= {"setting": str(entry.hparams.setting), "backbone": entry.hparams.backbone}
-        started, name = _millis(result.updated - result.wall_seconds), _run_name(entry)
+        started, name = _millis(result.updated - result.wall_seconds), self._names[entry.trial_id]
         created = self._client.create_run(self._id, started, tags | {"in_grid": "true"}, name)
         return _Run(created.info.run_id, name)
 
@@ -161,12 +163,26 @@ class Experiment:
                 return runs
 
 
-def _run_name(entry: Entry) -> str:
-    """The seed comes first, because MLflow's pages cut off the end of a long name."""
-    sample = f" #{entry.sample}" if entry.sample else ""
-    variant = f" ({entry.variant})" if entry.variant else ""
-    name = f"seed {entry.seed} {entry.method}{sample}{variant} on {entry.suite}/{entry.task}"
-    return name[: LONGEST_NAME - len(LEFT)]
+def _run_names(trials: Mapping[str, Entry]) -> dict[str, str]:
+    """MLflow's pages cut off a name after about 20 letters, so what tells runs apart is first."""
+    domains = {name for entry in trials.values() for name in re.split("[:+]", entry.task)}
+    short = {name: _shortest_start(name, domains) for name in domains}
+    several_tasks = len({(entry.suite, entry.task) for entry in trials.values()}) > 1
+
+    def named(entry: Entry) -> str:
+        task = re.sub("[^:+]+", lambda name: short[name[0]], entry.task)
+        sample = f" #{entry.sample}" if entry.sample else ""
+        variant = f" ({entry.variant})" if entry.variant else ""
+        name = f"seed {entry.seed} {entry.method}{sample}{variant} on {entry.suite}/{entry.task}"
+        return (f"{task} " * several_tasks + name)[: LONGEST_NAME - len(LEFT)]
+
+    return {trial_id: named(entry) for trial_id, entry in trials.items()}
+
+
+def _shortest_start(name: str, names: set[str]) -> str:
+    """Up to three letters with which none of the other names starts, or else all of it."""
+    starts = (name[:length] for length in (1, 2, 3))
+    return next((s for s in starts if sum(other.startswith(s) for other in names) == 1), name)
 
 
 def _first_evaluated(result: Result) -> str:

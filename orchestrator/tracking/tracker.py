@@ -92,6 +92,7 @@ class Tracker:
         from dabench.orchestrator.tracking.experiment import Experiment
 
         artifacts = artifact_folder(self._workspace, self._name, self._uri)
-        experiment = Experiment(client, experiment_name(self._name, self._uri), artifacts)
-        experiment.mark_members(self._trials.keys())
+        name = experiment_name(self._name, self._uri)
+        experiment = Experiment(client, name, artifacts, self._trials)
+        experiment.mark_members()
         return experiment

@@ -181,10 +181,21 @@ def test_a_newer_workspace_is_refused_by_name(again):
 def test_the_ui_serves_the_runs_on_loopback(again):
     port = free_port()
     server = again.start("ui", "--port", port)
-    wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"), "the UI")
+    server.wait_for_line("http://")
+    assert answers(f"http://127.0.0.1:{port}/health")
     assert len(mlflow_runs(f"http://127.0.0.1:{port}", "grid")) == 8
     listening = [c for p in server.living() for c in p.net_connections() if c.status == "LISTEN"]
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+    press_ctrl_c_and_see_it_end(server)
+    starting = again.start("ui", "--port", free_port())
+    starting.wait_for(lambda: len(starting.living()) > 1, "the server's process")
+    press_ctrl_c_and_see_it_end(starting)
+
+
+def press_ctrl_c_and_see_it_end(command):
+    command.press_ctrl_c()
+    assert command.wait() == 130 and "Traceback" not in command.log.read_text()
+    wait_until(lambda: not command.living(), "its processes to end")
 
 
 @pytest.mark.slow

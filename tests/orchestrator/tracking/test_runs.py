@@ -88,6 +88,17 @@ def test_the_names_of_seeds_and_samples_differ_early(runs):
     ]
 
 
+def test_the_names_of_tasks_differ_early(runs):
+    grid = MadeUpGrid(runs)
+    for task in "office31/amazon:webcam", "office31/amazon:dslr", "digits/mnist:mnist_m":
+        grid.row("dann", [70], task).save()
+    assert sorted(synced(runs)[1]) == [
+        "a:d seed 0 dann on office31/amazon:dslr",
+        "a:w seed 0 dann on office31/amazon:webcam",
+        "mnist:mnist_m seed 0 dann on digits/mnist:mnist_m",
+    ]
+
+
 def test_a_prefix_goes_before_the_name_of_the_experiment(runs, monkeypatch):
     monkeypatch.setenv("DABENCH_EXPERIMENT_PREFIX", "/Users/me/")
     MadeUpGrid(runs).row("dann", [70]).save()
