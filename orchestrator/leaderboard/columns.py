@@ -27,7 +27,8 @@ PROVENANCE = (
 
 def leaderboard_table(standings: Sequence[Standing]) -> pd.DataFrame:
     counts = "worst_seed", "seeds_to_separate", "steps_taken_min", "steps_taken_max"
-    kinds = dict.fromkeys(counts, "Int64") | {"negative_transfer": "boolean"}
+    kinds = dict.fromkeys(counts, "Int64")
+    kinds |= dict.fromkeys(["negative_transfer", "batch_norm_sees_target"], "boolean")
     return pd.DataFrame(map(_leaderboard_row, standings)).astype(kinds)
 
 

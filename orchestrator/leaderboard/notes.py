@@ -70,7 +70,10 @@ def on_fairness(standings: Sequence[Standing], names: Names) -> Iterator[str]:
         "No comparable baseline, so no gain: {}.": lambda s: s.lacks_baseline,
         "The baseline of {} has the best of the table's thresholds.": _has_best_threshold,
         "Batch norm sees target images in {}, which alone may give a gain.": (
-            lambda s: s.score.seeds > 0 and s.batch_norm_sees_target
+            lambda s: s.batch_norm_sees_target
+        ),
+        "Not recorded: whether batch norm sees target images in {}.": (
+            lambda s: s.batch_norm_sees_target is None
         ),
         "Scored only on the images whose labels it did not train on, so no gap covered: {}.": (
             lambda s: s.scored_on_a_part

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal
 
 from dabench.metrics import METRICS
-from dabench.orchestrator.leaderboard import batch_norm, recipes
+from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.inference import Paired
 from dabench.orchestrator.leaderboard.names import TYPED
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
@@ -28,6 +28,7 @@ class Standing:
     parts: Sequence["Standing"] = ()  # the tasks of an average
     device_seconds: float = math.nan
     device: str = ""
+    batch_norm_sees_target: bool | None = False  # None if its trials did not record that
     # It trains on labels of images that other rows are scored on, so it is scored on the rest.
     scored_on_a_part: bool = False
     oracle_gap: Paired = field(default_factory=Paired)
@@ -125,10 +126,6 @@ class Standing:
         shared = [key for key in recipes.BUDGET if key in self.hparams and key in best.hparams]
         return self.unlike(best, shared)
 
-    @property
-    def batch_norm_sees_target(self) -> bool:
-        return any(batch_norm.may_see_target(e.method, e.hparams) for e in self.defaults)
-
     def conditions(self, keys: Sequence[str]) -> Hashable:
         """Equal for two scores on the same data that agree in these hyperparameters."""
         return self.score.metric, frozenset(
@@ -185,7 +182,8 @@ def standings_of(
 def _of_average(score: Score, parts: Sequence[Standing]) -> Standing:
     seconds = fmean(part.device_seconds for part in parts)
     devices = {device for part in parts for device in part.device.split(", ")}
-    return Standing(score, (), parts, seconds, ", ".join(sorted(devices)))
+    moved = _any_of([part.batch_norm_sees_target for part in parts])
+    return Standing(score, (), parts, seconds, ", ".join(sorted(devices)), moved)
 
 
 def _of_task(score: Score, cell: Sequence[Entry], spent: Sequence[Result]) -> Standing:
@@ -193,7 +191,13 @@ def _of_task(score: Score, cell: Sequence[Entry], spent: Sequence[Result]) -> St
     seconds = math.nan
     if score.seeds == score.seeds_planned:
         seconds = math.fsum(map(_device_seconds, spent)) / score.seeds
-    return Standing(score, cell, device_seconds=seconds, device=", ".join(sorted(devices)))
+    sees_target = score.setting.adapts or score.setting is Setting.TEST_TIME
+    moved = [r.target_moved_statistics for r in spent if sees_target and r.status == "done"]
+    return Standing(score, cell, (), seconds, ", ".join(sorted(devices)), _any_of(moved))
+
+
+def _any_of(answers: Sequence[bool | None]) -> bool | None:
+    return any(answers) or (None if None in answers else False)
 
 
 def _device_seconds(result: Result) -> float:

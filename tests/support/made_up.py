@@ -48,12 +48,12 @@ class MadeUpGrid:
 
     def row(self, method, outcomes, task="digits/mnist:usps", *, variant="", sample=0,
             data="official", version=1, metrics=("accuracy",), features=0, pictures=False,
-            labels=None, peeked=0, provenance=(), scored="test", taken=None, warm_up=0,
+            labels=None, peeked=0, provenance=(), scored="test", taken=None, warm_up=0, moved=False,
             **hparams):  # fmt: skip
         """`outcomes` is a list by seed, or a dict. `features` is their width; 0 stores none.
 
         `scored` is the protocol's field. `taken` is each seed's steps, if `patience` ended it.
-        No rule may choose the first `warm_up` evaluations.
+        No rule may choose the first `warm_up` evaluations. `moved` is about batch norm.
         """
         suite, name = task.split("/")
         source, target = name.split(":")
@@ -83,7 +83,7 @@ class MadeUpGrid:
                 result, files["predictions"] = trained
                 result = replace(result, provenance={**result.provenance, **dict(provenance)})
                 history = [replace(e, competes=n >= warm_up) for n, e in enumerate(result.history)]
-                result = replace(result, history=history)
+                result = replace(result, history=history, target_moved_statistics=moved)
                 if features:
                     files["features"] = self._features(features, result, random)
                 if pictures:

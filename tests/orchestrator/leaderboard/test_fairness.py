@@ -1,14 +1,12 @@
 """A gain compares equals, or every table that shows it says what differs."""
 
-import numpy as np
-import pytest
-import torch
-from torch import nn
+from dataclasses import replace
 
-from dabench.methods.networks.backbones import BACKBONES
+import numpy as np
+import pandas as pd
+import pytest
+
 from dabench.orchestrator.export import Contents
-from dabench.orchestrator.leaderboard.batch_norm import may_see_target
-from dabench.orchestrator.records.hparams import Hparams
 
 BACK = "digits/usps:mnist"
 
@@ -77,30 +75,25 @@ def test_a_source_free_row_has_a_gain_and_is_ranked_with_the_rest(grid):
     assert "Setting source_free: a source model" in notes(grid)
 
 
-@pytest.mark.parametrize(
-    "method, keys, sees",
-    [
-        ("dann", {}, True),
-        ("dann", {"passes": "separate"}, True),  # the running statistics still follow the target
-        ("dann", {"freeze_bn": True}, False),
-        ("dann", {"freeze_bn": True, "bottleneck": 256, "bottleneck_norm": True}, True),
-        ("dann", {"setting": "dg"}, False),
-        ("adda", {}, False),
-        ("adda", {"adapt_bn": True}, True),
-    ],
-)
-def test_a_gain_that_batch_norm_may_explain_is_flagged(grid, method, keys, sees):
-    grid.row("source_only", [50], backbone="resnet8").row(method, [60], backbone="resnet8", **keys)
-    assert rows(grid)[method].batch_norm_sees_target == sees
-    assert (f"Batch norm sees target images in {method}" in notes(grid)) == sees
+@pytest.mark.parametrize("baseline", ["lenet", "resnet8"])
+def test_batch_norm_is_named_as_the_trials_recorded_it_with_or_without_a_baseline(grid, baseline):
+    grid.row("source_only", [50], backbone=baseline, moved=None).row("mcd", [60], moved=True)
+    table = grid.row("adda", [60], moved=False).row("dann", [60], moved=None).tables().under()
+    assert list(table.batch_norm_sees_target) == [False, True, False, pd.NA]
+    assert "Batch norm sees target images in mcd, which" in notes(grid)
+    assert "Not recorded: whether batch norm sees target images in dann." in notes(grid)
+    lacking = "No comparable baseline, so no gain: mcd, adda, dann."
+    assert (lacking in notes(grid)) == (baseline == "resnet8")
 
 
-@pytest.mark.parametrize("name", BACKBONES)
-def test_the_leaderboard_knows_which_backbones_have_batch_norm(name):
-    with torch.device("meta"):
-        network = BACKBONES[name].build(3, max(BACKBONES[name].smallest_image, 32))
-    has_one = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
-    assert may_see_target("dann", Hparams({"setting": "da", "backbone": name})) == has_one
+def test_a_table_says_which_target_labels_tuned_the_defaults(grid):
+    grid.row("source_only", [50]).row("dann", [60]).row("dann", [60], BACK)
+    seen = {"source_only": ["A"], "dann": ["A", "B"]}
+    grid.entries[:2] = [replace(entry, tuned_on=seen[entry.method]) for entry in grid.entries[:2]]
+    assert [note for note in grid.tables().view()[0].notes if "tuned" in note] == [
+        "On mnist:usps, the defaults were tuned with the labels of A.",
+        "On mnist:usps, the defaults of dann were tuned with the labels of B.",
+    ]
 
 
 def test_a_trial_that_patience_ended_shows_the_steps_taken(grid, command):

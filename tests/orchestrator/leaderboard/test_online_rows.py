@@ -22,7 +22,6 @@ def test_test_time_rows_are_ranked_with_the_rest(tables):
     tent, t3a = rows["tent"], rows["t3a"]
     assert (tent.gain, tent.mark, tent.rank, t3a.rank) == (pytest.approx(20), "", 2, 3)
     assert t3a.budget_differences == ""  # the best row has no test batches
-    assert (tent.batch_norm_sees_target, t3a.batch_norm_sees_target) == (True, False)
 
 
 @pytest.mark.parametrize(
