@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVICE ?= cuda
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lint benchmarks gpu-check
+.PHONY: install demo test test-all lint benchmarks addresses gpu-check
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ lint: install
 
 benchmarks: install
 	$(BIN)/python -m benchmarks
+
+# Contacts every publisher and mirror, which no test does.
+addresses: install
+	$(BIN)/python -m dabench.datasets.addresses
 
 # Installs nothing: PYTHON needs only torch, torchvision, numpy, pyarrow, safetensors and pytest.
 gpu-check:

@@ -87,6 +87,8 @@ def find_prepared(suite: Suite, name: str, data_dir: Path, remote: bool = False)
         outdated.manifest = manifest
         outdated.can_be_redone = command == download_command(suite.name, name)
         raise outdated
+    if manifest.fingerprint == suite.domain(name).fingerprint:  # an older dabench may not know it
+        return replace(manifest, origin="official", differences=[])
     if manifest.origin == "official" and (doubts := _doubts(manifest, suite, data_dir)):
         return replace(manifest, origin="modified", differences=doubts)
     return manifest

@@ -1,9 +1,11 @@
 """From a publisher's files to the prepared store."""
 
+import shutil
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from dabench.datasets.archives import DAMAGE, DamagedArchive, is_archive
@@ -28,6 +30,11 @@ __all__ = ["Options", "prepare", "prepare_command", "prepare_each"]
 # What parsers raise on a file that is not in the publisher's format.
 MALFORMED = (*DAMAGE, ValueError, LookupError, struct.error)
 DOWNLOADS = ".downloads"  # hidden, so that it is not published with a remote data folder
+Reading = Callable[[Sequence[Path], bool], Manifest]
+
+
+class OtherContent(InputError):
+    """A download does not hold the published images."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ def prepare(suite: Suite, name: str, data_dir: Path, source: Path | None = None)
 
 def prepare_each(
     suite: Suite, names: Sequence[str], data_dir: Path, source: Path | None, options: Options
-) -> Iterator[Manifest | InputError]:
+) -> Generator[Manifest | InputError, None, None]:
     """Per domain, its manifest or the error that stopped it. An archive is unpacked only once."""
     sources = [_search_root(source)] if source else []
     preparation = None
@@ -73,31 +80,55 @@ class _Preparation:
         self._suite, self._data_dir, self._scratch = suite, data_dir, scratch
         self._sources, self._options = sources, options
         self._files: dict[tuple[Path, ...], Files] = {}
-        self._failed: dict[tuple[PublishedFile, ...], InputError] = {}  # domains share downloads
+        self._failed: dict[tuple[PublishedFile, ...], str] = {}  # domains share downloads
 
     def get(self, domain: Domain, from_source: bool, renew: bool) -> Manifest:
         # Another process may have prepared the domain while this one waited for the lock.
         if not from_source and (done := _reusable(self._suite, domain.name, self._data_dir, renew)):
             return done
         stores = {name: Store.open(self._data_dir, self._needed(name)) for name in domain.needs}
-        sources = tuple(self._sources if from_source else self._download(domain))
-        unpacked = self._scratch / f"unpacked-{len(self._files)}"
-        files = self._files.setdefault(sources, Files(sources, unpacked))
-        files.published, files.stores = [file.name for file in domain.files], stores
-        files.used.clear()
         staged = self._scratch / f"staged-{domain.name}"
-        try:
-            manifest = self._stage(staged, domain, files)
-        except DamagedArchive as error:
-            if from_source:
-                raise
-            for path in sources:  # or the next try would reuse the damaged download
-                path.unlink(missing_ok=True)
-            raise InputError(f"{error}\n{_by_hand(self._suite, domain)}") from error
-        manifest = judge(manifest, domain, files, downloaded=not from_source)
+        read = partial(self._read, staged, domain, stores)
+        manifest = read(self._sources, False) if from_source else self._fetch(domain, read)
         manifest = replace(manifest, needed_versions=_versions_in(stores))
         commit(staged, manifest, self._data_dir)
         return manifest
+
+    def _fetch(self, domain: Domain, read: Reading) -> Manifest:
+        """From the publisher's files, or else from the first mirror that has the same content."""
+        from dabench.datasets.download import NotDownloaded, download
+
+        suite, by_hand = self._suite, _by_hand(self._suite, domain)
+        if not domain.downloadable:
+            name = name_to_prepare(suite, domain)
+            raise NotAvailable(f"{name} has no direct download.\n{by_hand}")
+        folder = self._data_dir / suite.name / DOWNLOADS
+        for files in (files for files in domain.downloads if files not in self._failed):
+            try:
+                paths = [download(file, folder) for file in files]
+                return _believed(domain, files, partial(read, paths, files == domain.files))
+            except NotDownloaded as error:
+                self._failed[files] = str(error)
+            except (DamagedArchive, OtherContent) as error:
+                self._failed[files] = str(error)
+                for file in files:  # or the next try would reuse them
+                    (folder / file.name).unlink(missing_ok=True)
+        raise InputError("\n".join([*(self._failed[files] for files in domain.downloads), by_hand]))
+
+    def _read(
+        self,
+        staged: Path,
+        domain: Domain,
+        stores: Mapping[str, Store],
+        sources: Sequence[Path],
+        from_publisher: bool,
+    ) -> Manifest:
+        unpacked = self._scratch / f"unpacked-{len(self._files)}"
+        files = self._files.setdefault(tuple(sources), Files(sources, unpacked))
+        files.published, files.stores = [file.name for file in domain.files], stores
+        files.used.clear()
+        shutil.rmtree(staged, ignore_errors=True)  # what an earlier address gave
+        return judge(self._stage(staged, domain, files), domain, files, from_publisher)
 
     def _stage(self, folder: Path, domain: Domain, files: Files) -> Manifest:
         suite, unreadable = self._suite, list[str]()
@@ -122,20 +153,21 @@ class _Preparation:
             return self.get(domain, from_source=False, renew=False)
         return prepare(owner, domain.name, self._data_dir)
 
-    def _download(self, domain: Domain) -> list[Path]:
-        from dabench.datasets.download import download
 
-        suite, by_hand = self._suite, _by_hand(self._suite, domain)
-        if not domain.downloadable:
-            name = name_to_prepare(suite, domain)
-            raise NotAvailable(f"{name} has no direct download.\n{by_hand}")
-        if domain.files in self._failed:
-            raise self._failed[domain.files]
-        try:
-            return [download(f, self._data_dir / suite.name / DOWNLOADS) for f in domain.files]
-        except InputError as error:
-            self._failed[domain.files] = InputError(f"{error}\n{by_hand}")
-            raise self._failed[domain.files] from error
+def _believed(
+    domain: Domain, files: Sequence[PublishedFile], read: Callable[[], Manifest]
+) -> Manifest:
+    """Where a checksum cannot vouch for a download, the domain's fingerprint must."""
+    if not domain.fingerprint or all(file.checksum for file in files):
+        return read()
+    refusal = f"{files[0].urls[0]} does not give the published {domain.name}"
+    try:
+        manifest = read()
+    except InputError as error:
+        raise OtherContent(f"{refusal}: {error}") from error
+    if manifest.fingerprint != domain.fingerprint:
+        raise OtherContent(f"{refusal}: its content has another fingerprint.")
+    return manifest
 
 
 def _reusable(suite: Suite, name: str, data_dir: Path, renew: bool) -> Manifest | None:

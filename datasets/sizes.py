@@ -23,7 +23,7 @@ MEGABYTES: dict[str, dict[str, float]] = {
         "GTSRB_Final_Test_Images.zip": 89,
         "GTSRB_Final_Test_GT.zip": 0.1,
     },
-    "office31": {"office31.tar.gz": 83},
+    "office31": {"domain_adaptation_images.tar.gz": 83},
     "nyud": {"nyu_depth_v2_labeled.mat": 2972},
     "pacs": {"PACS.zip": 179},
     "vlcs": {"VLCS.tar.gz": 3838},

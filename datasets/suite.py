@@ -83,10 +83,17 @@ class Domain:
     fingerprint: str = ""  # what the publisher's data gives when it is prepared
     labelled: bool = True  # a user's domain without training labels can only be a target
     version: int = 1  # of the reader; the top of this file says when to raise it
+    mirrors: tuple[PublishedFile, ...] = ()  # archives of a copy, believed only by the fingerprint
+
+    @property
+    def downloads(self) -> list[tuple[PublishedFile, ...]]:
+        """Each of these has the whole domain. The publisher's files come first."""
+        offers = [self.files, *((mirror,) for mirror in self.mirrors)]
+        return [files for files in offers if all(file.urls for file in files)]
 
     @property
     def downloadable(self) -> bool:
-        return all(file.urls for file in self.files)
+        return bool(self.downloads)
 
 
 @dataclass(frozen=True)

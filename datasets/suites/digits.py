@@ -21,6 +21,7 @@ from dabench.datasets.suite import (
     Split,
     Suite,
 )
+from dabench.datasets.suites._hosts import on_drive, on_github
 from dabench.datasets.synthetic.mnist import MNIST, blend
 from dabench.datasets.synthetic.numbers import draw_number
 
@@ -107,6 +108,10 @@ def _published(md5s: dict[str, str], *bases: str) -> tuple[PublishedFile, ...]:
 
 BERKELEY = "http://www.eecs.berkeley.edu/Research/Projects/CS/vision/grouping"
 GANIN = "Ganin and Lempitsky, Unsupervised domain adaptation by backpropagation, ICML 2015"
+MNIST_M_MIRROR = on_github(
+    "ShichengChen/Domain-Adversarial-Training-of-Neural-Networks",
+    "dae4e088b27b9e0d6c8d586fa9972f86c97cb503",
+)
 DOMAINS = (
     Domain(
         "mnist",
@@ -164,10 +169,10 @@ DOMAINS = (
         "mnist_m",
         read_mnist_m,
         (
-            PublishedFile(  # pytorch-adapt's copy: the authors' own has no direct link
+            on_drive(
                 "mnist_m.tar.gz",
-                "md5:859df31c91afe82e80e5012ba928f279",
-                ("https://cornell.box.com/shared/static/jado7quprg6hzzdubvwzh9umr75damwi",),
+                "sha256:022d6584383f38fce6f53ca1387dcac9a51986cee5e4d231544546ec103501a6",
+                "0B_tExHiYS-0veklUZHFYT19KYjg 0-DE7ivVVSn8PwP9fdHvSUfA",
             ),
         ),
         {"train": 59_001, "test": 9_001},
@@ -176,6 +181,7 @@ DOMAINS = (
         citation=GANIN,
         size=28,
         fingerprint="41202b8a2b6e2535",  # docs/data.md says which copy gave it
+        mirrors=(MNIST_M_MIRROR,),
         version=2,
     ),
     Domain(

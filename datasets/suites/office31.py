@@ -4,7 +4,8 @@ from functools import partial
 from itertools import permutations
 
 from dabench.datasets.class_folders import read_class_folders
-from dabench.datasets.suite import Domain, Protocol, PublishedFile, Recipe, Suite
+from dabench.datasets.suite import Domain, Protocol, Recipe, Suite
+from dabench.datasets.suites._hosts import on_drive, on_github
 
 NAMES = """
     back_pack bike bike_helmet bookcase bottle calculator desk_chair desk_lamp desktop_computer
@@ -19,12 +20,17 @@ IN_CALTECH = """
 """
 WHOLE = Protocol(scored="adapted")
 COUNTS = {"amazon": 2817, "dslr": 498, "webcam": 795}
-# The authors' archive has neither a direct link nor a known checksum; pytorch-adapt's repack has.
-ARCHIVE = PublishedFile(
-    "office31.tar.gz",
-    "md5:89818e596f3cdda1d56da0f077435faa",
-    ("https://cornell.box.com/shared/static/3v2ftdkdhpz1lbbr4uhu0135w7m79p7q",),
+FINGERPRINTS = {  # docs/data.md says which copy gave them
+    "amazon": "5755a1192386b93b",
+    "dslr": "7273fe28eb45628d",
+    "webcam": "152d57cf2967f1de",
+}
+ARCHIVE = on_drive(
+    "domain_adaptation_images.tar.gz",
+    "md5:1b536d114869a5a8aa4580b89e9758fb",
+    "0B4IapRTv9pJ1WGZVd1VDMmhwdlE 0-gNMHVtZfRAyO_t2_WrOunA",
 )
+MIRROR = on_github("syorami/DDC-transfer-learning", "9090f7fdd7c149c6158c5145b516abee97bb0944")
 
 SUITE = Suite(
     "office31",
@@ -36,10 +42,12 @@ SUITE = Suite(
             partial(read_class_folders, domain=name, classes=CLASSES),
             (ARCHIVE,),
             {"train": count},
-            homepage="https://people.eecs.berkeley.edu/~jhoffman/domainadapt/",
+            homepage="https://faculty.cc.gatech.edu/~judy/domainadapt/",
             licence="none stated; released for research",
             citation="Saenko et al., Adapting visual category models to new domains, ECCV 2010",
             size=256,
+            fingerprint=FINGERPRINTS[name],
+            mirrors=(MIRROR,),
         )
         for name, count in COUNTS.items()
     ),

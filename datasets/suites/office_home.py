@@ -5,8 +5,9 @@ from functools import partial
 
 from dabench.datasets.class_folders import read_class_folders
 from dabench.datasets.files import Files
-from dabench.datasets.suite import Domain, Example, PublishedFile
+from dabench.datasets.suite import Domain, Example
 from dabench.datasets.suites._domainbed import PROTOCOLS, SIZE, domainbed_suite
+from dabench.datasets.suites._hosts import on_drive
 
 NAMES = """
     Alarm_Clock Backpack Batteries Bed Bike Bottle Bucket Calculator Calendar Candles Chair
@@ -19,10 +20,11 @@ NAMES = """
 CLASSES = tuple(NAMES.split())
 COUNTS = {"art": 2427, "clipart": 4365, "product": 4439, "real_world": 4357}
 OTHER_NAMES = {"clipart": ("clip_art",), "real_world": ("real",)}  # in other editions
-ARCHIVE = PublishedFile(
+ARCHIVE = on_drive(
     "OfficeHomeDataset_10072016.zip",
     "md5:b1c14819770c4448fd5b6d931031c91c",
-    page="https://drive.google.com/file/d/1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC",
+    "0B81rNlvomiwed0V1YUxQdC1uOTg 0-2SNWq0CDAuWOBRRBL7ZZsw",
+    "1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC",  # DomainBed's copy
 )
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from dabench.datasets.class_folders import read_class_folders
 from dabench.datasets.files import Files
 from dabench.datasets.images import UnreadableImage, read_pixels
-from dabench.datasets.suite import Domain, Example, LazyExamples, PublishedFile
+from dabench.datasets.suite import Domain, Example, LazyExamples
 from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
+from dabench.datasets.suites._hosts import on_drive, on_github
 
 CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
 COUNTS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
@@ -20,11 +21,10 @@ FINGERPRINTS = {  # docs/data.md says which copy gave them
     "photo": "c981a7bb09583a8e",
     "sketch": "8dd59e47b038b891",
 }
-ARCHIVE = PublishedFile(
-    "PACS.zip",
-    "md5:fd5db817f7cdafeef3bfd525aaf9b42e",
-    page="https://drive.google.com/file/d/1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd",
+ARCHIVE = on_drive(
+    "PACS.zip", "md5:fd5db817f7cdafeef3bfd525aaf9b42e", "1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd"
 )
+MIRROR = on_github("MachineLearning2020/Homework3-PACS", "d586a6cf3db84896fb6cc465c7bf51bdaf6d65d8")
 BROKEN_IN_SOME_COPIES = "dog/n02103406_4068-1.png"
 
 
@@ -54,6 +54,7 @@ SUITE = domainbed_suite(
             citation="Li et al., Deeper, broader and artier domain generalization, ICCV 2017",
             size=SIZE,
             fingerprint=FINGERPRINTS[name],
+            mirrors=(MIRROR,),
         )
         for name, count in COUNTS.items()
     ),

@@ -21,6 +21,7 @@ from dabench.datasets.suite import (
     Recipe,
     Suite,
 )
+from dabench.datasets.suites._hosts import on_github
 from dabench.datasets.synthetic.signs import draw_sign, fit_pictogram
 
 SIZE = 40
@@ -125,6 +126,7 @@ def _gtsrb(
     count: int,
     md5s: dict[str, str],
     fingerprint: str = "",
+    mirrors: tuple[PublishedFile, ...] = (),
 ) -> Domain:
     base = "https://sid.erda.dk/public/archives/daaeac0d7ce1152aea9b61d9f1e19370/"
     return Domain(
@@ -138,9 +140,13 @@ def _gtsrb(
         "for traffic sign recognition, Neural Networks 2012",
         size=SIZE,
         fingerprint=fingerprint,
+        mirrors=mirrors,
     )
 
 
+KAGGLES_EDITION = on_github(
+    "08mahmudul/Traffic-Sign-Classification", "f9787ec9d38bcfcb6de58867a3708409160f83aa"
+)
 DOMAINS = (
     Domain(
         "syn_signs",
@@ -163,6 +169,7 @@ DOMAINS = (
         GTSRB_IMAGES,
         {"GTSRB_Final_Training_Images.zip": "f33fd80ac59bff73c82d25ab499e03a3"},
         fingerprint="635802fc127ed072",  # docs/data.md says which copy gave it
+        mirrors=(KAGGLES_EDITION,),
     ),
     # Neither paper uses the official test images, so they make a task to tune on.
     _gtsrb(

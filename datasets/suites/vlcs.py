@@ -9,8 +9,9 @@ from pathlib import Path
 from dabench.datasets.class_folders import read_class_folders
 from dabench.datasets.files import Files
 from dabench.datasets.images import UnreadableImage, read_pixels
-from dabench.datasets.suite import Domain, Example, LazyExamples, PublishedFile
+from dabench.datasets.suite import Domain, Example, LazyExamples
 from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
+from dabench.datasets.suites._hosts import on_drive
 
 CLASSES = ("bird", "car", "chair", "dog", "person")
 COUNTS = {"caltech101": 1415, "labelme": 2656, "sun09": 3282, "voc2007": 3376}
@@ -21,10 +22,8 @@ OTHER_NAMES = {
     "sun09": ("sun",),
     "voc2007": ("pascal", "voc"),
 }
-ARCHIVE = PublishedFile(
-    "VLCS.tar.gz",
-    "md5:8870171eba660927d9668f4e515928e4",
-    page="https://drive.google.com/file/d/1skwblH1_okBwxWxmRsp9_qi15hyPpxg8",
+ARCHIVE = on_drive(
+    "VLCS.tar.gz", "md5:8870171eba660927d9668f4e515928e4", "1skwblH1_okBwxWxmRsp9_qi15hyPpxg8"
 )
 END_OF_JPEG = b"\xff\xd9"
 

@@ -9,7 +9,7 @@ from dabench.datasets.label_sets import unseen_class_warnings
 from dabench.datasets.prepare import prepare_command
 from dabench.datasets.registry import parse_task
 from dabench.datasets.store import Manifest, class_warnings
-from dabench.datasets.suite import Task
+from dabench.datasets.suite import Suite, Task
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.plugin import Plugin
@@ -23,6 +23,7 @@ from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.grid.resolve import Cell, resolve_cells
 from dabench.orchestrator.grid.stored import store_definition
 from dabench.orchestrator.grid.versions import part_versions
+from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
@@ -91,10 +92,7 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
 
     domains = {(c.task.suite, name): c.suite for c in cells for name in c.task.domains}
     starts = {cell: Pretrained(cell.hparams.backbone, cell.hparams.loop.weights) for cell in cells}
-    manifests = {
-        key: data.prepare(suite, key[1]) if fetch else data.prepared(suite, key[1])
-        for key, suite in domains.items()
-    }
+    manifests = dict(_manifests(domains, data, fetch))
     fingerprints = {
         weights: weights.fetch(data) if fetch else weights.fingerprint(data)
         for weights in dict.fromkeys(starts.values())
@@ -105,16 +103,18 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
         if not manifest
     } | {str(weights): weights.command for weights, found in fingerprints.items() if not found}
 
-    trials: list[PlannedTrial] = []
+    checked: list[PlannedTrial] = []
     unseen: list[str] = []
     for cell in cells:
         ready = {name: m for name in cell.task.domains if (m := manifests[cell.task.suite, name])}
-        if len(ready) == len(cell.task.domains) and (weights := fingerprints[starts[cell]]):
+        if len(ready) == len(cell.task.domains):
             _check_labels(cell, list(ready.values()))
             unseen += unseen_class_warnings(cell.suite, cell.task, cell.protocol, [*ready.values()])
-            trials += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
+            weights = fingerprints[starts[cell]] or "missing"  # no check needs them
+            checked += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
     if fetch or not data.folder.remote:  # of remote data, a plan has only the manifests
-        _check_splits([trial.spec for trial in trials], data)
+        _check_splits([trial.spec for trial in checked], data)
+    trials = [trial for trial in checked if fingerprints[starts[trial.cell]]]
     absent = [line for found in manifests.values() if found for line in class_warnings([found])]
     overlaps = dict.fromkeys(line for c in cells for line in c.suite.warnings_for(c.task))
     warnings = [*replacement_notes(plugins), *advise(grid, cells), *absent, *overlaps]
@@ -131,6 +131,15 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
 def count_trials(grid: Grid, cell: Cell) -> int:
     own = sum(len(seeds) for _, _, seeds in cell.configurations())
     return own * (1 + len(_left_out_tasks(grid, cell)))
+
+
+def _manifests(
+    domains: Mapping[tuple[str, str], Suite], data: DataFolder, fetch: bool
+) -> Iterator[tuple[tuple[str, str], Manifest | None]]:
+    for keys in grouped(domains, lambda key: key[0]):
+        suite, names = domains[keys[0]], [name for _, name in keys]
+        found = data.prepare(suite, names) if fetch else [data.prepared(suite, n) for n in names]
+        yield from zip(keys, found, strict=True)
 
 
 def _is_used(plugin: Plugin, cells: Sequence[Cell]) -> bool:

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,13 +20,13 @@ from dabench.datasets.manifest import (
     store_path,
     stores_in,
 )
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare import Options, prepare_each
 from dabench.datasets.suite import Suite
-from dabench.errors import InputError
 from dabench.orchestrator.records.spec import TrialSpec, weights_path
-from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder
+from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder, is_staged
 
 COPY_LOCK = ".copy.lock"
+ABANDONED_SECONDS = 3600  # no write pauses for this long
 
 
 class DataFolder:
@@ -85,21 +85,28 @@ class DataFolder:
         except OutdatedData as outdated:
             return None if outdated.can_be_redone else _used_as_it_is(outdated)
 
-    def prepare(self, suite: Suite, domain: str) -> Manifest:
-        self.pull_domain(suite.name, domain)
-        try:
-            found = find_prepared(suite, domain, self.local, remote=self._cached)
-        except OutdatedData as outdated:
-            with suppress(InputError):  # it needs the user's files, or the download failed
-                return self._prepare(suite, domain, pull_needs=True)
-            return _used_as_it_is(outdated)
-        return self._prepare(suite, domain, pull_needs=not found)
-
-    def _prepare(self, suite: Suite, domain: str, pull_needs: bool) -> Manifest:
-        for needed in suite.domain(domain).needs if pull_needs else ():
-            self.pull_domain(*needed.split("/"))
-        with self.writing():
-            return prepare(suite, domain, self.local)
+    def prepare(self, suite: Suite, domains: Sequence[str]) -> list[Manifest]:
+        """Together, so that an archive which they share is unpacked once."""
+        outdated, manifests = {}, []
+        for domain in domains:
+            self.pull_domain(suite.name, domain)
+            try:
+                if find_prepared(suite, domain, self.local, remote=self._cached):
+                    continue
+            except OutdatedData as error:
+                outdated[domain] = error
+            for needed in suite.domain(domain).needs:
+                self.pull_domain(*needed.split("/"))
+        outcomes = prepare_each(suite, domains, self.local, None, Options())
+        with self.writing(), closing(outcomes):
+            for domain, outcome in zip(domains, outcomes, strict=True):
+                if isinstance(outcome, Manifest):
+                    manifests.append(outcome)
+                elif domain in outdated:  # it needs the user's files, or the download failed
+                    manifests.append(_used_as_it_is(outdated[domain]))
+                else:
+                    raise outcome
+        return manifests
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -110,6 +117,14 @@ class DataFolder:
         finally:
             if self._cached:
                 self._publish([n for n, at in self._manifests().items() if before.get(n) != at])
+
+    def remove_abandoned(self) -> None:
+        """Removes the half-written weights and features of commands that were killed."""
+        for folder in () if self.folder.remote else ("_weights", "_features"):
+            with suppress(StorageError):  # it may only be read
+                for name in filter(is_staged, self.folder.files(folder)):
+                    if self.folder.age(name) > ABANDONED_SECONDS:
+                        self.folder.remove(name)
 
     def _manifests(self) -> dict[str, int]:
         """When each was written. A repaired domain has a new manifest with the old content."""

@@ -48,8 +48,8 @@ def test_prepare_takes_the_domains_that_are_there_and_names_the_others(data, tmp
 
 
 def test_prepare_without_a_direct_download_says_once_what_to_do(data):
-    out, err = data("prepare", "pacs", code=2)
-    assert (out, err.count("dabench data prepare pacs --from PATH")) == ("", 1)
+    out, err = data("prepare", "digits/syn_numbers", code=2)
+    assert (out, err.count("dabench data prepare digits/syn_numbers --from PATH")) == ("", 1)
 
 
 def test_add_names_unreadable_images_then_skips_them_on_request(data, tmp_path):
@@ -91,7 +91,7 @@ def test_show_can_augment_as_training_does(data, tmp_path):
     ("arguments", "message"),
     [
         (["list", "offce31"], "Did you mean 'office31'"),
-        (["show", "pacs"], "pacs is not prepared. Run: dabench data prepare pacs --from PATH"),
+        (["show", "pacs"], "pacs is not prepared. Run: dabench data prepare pacs"),
         (["prepare", "pacs", "--from", "absent"], "does not exist"),
         (["add", "mine", "absent"], "does not exist"),
         (["list", "--data-dir", "gs://bucket"], "a folder or an s3:// URI"),

@@ -137,7 +137,7 @@ def test_a_newer_reader_prepares_its_domain_again_and_all_built_on_it(first_rele
         write_as_first_release(tmp_path)
     folder = DataFolder(tmp_path)
     assert [folder.prepared(chain(2), name) for name in "abc"] == [None] * 3
-    assert folder.prepare(chain(2), "c").counts == {"train": 2}
+    assert folder.prepare(chain(2), ["c"])[0].counts == {"train": 2}
     assert [folder.prepared(chain(2), name).counts for name in "abc"] == [{"train": 2}] * 3
 
 
@@ -148,7 +148,7 @@ def test_outdated_data_from_the_users_files_opens_with_a_warning(urls, tmp_path,
     before = prepare(old, "a", tmp_path, source=tmp_path)
     prepare(old, "b", tmp_path)
     for name in "ab":
-        used = DataFolder(tmp_path).prepare(new, name)
+        [used] = DataFolder(tmp_path).prepare(new, [name])
         assert (used.counts, used.origin) == ({"train": 1}, "modified")
         assert f"toy/{name} was prepared by an older reader" in capsys.readouterr().err
     assert DataFolder(tmp_path).prepared(new, "a") == before

@@ -105,8 +105,9 @@ def test_a_slip_in_a_plugins_settings_is_named(plan, tmp_path, old, new, message
 
 
 def test_data_that_cannot_be_had_comes_with_the_command_that_takes_it_from_a_folder(tmp_path):
-    grid, command = load_grid(None, ["dann"], ["pacs"]), "dabench data prepare pacs --from PATH"
-    assert plan_grid(grid, DataFolder(tmp_path)).missing["pacs/sketch"] == command
+    grid = load_grid(None, ["dann"], ["linemod"])
+    command = "dabench data prepare linemod/synthetic --from PATH"
+    assert plan_grid(grid, DataFolder(tmp_path)).missing["linemod/synthetic"] == command
     with pytest.raises(InputError, match=command):
         plan_grid(grid, DataFolder(tmp_path), fetch=True)
 

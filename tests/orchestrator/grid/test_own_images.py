@@ -8,7 +8,10 @@ from typer.testing import CliRunner
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
 from dabench.orchestrator.cli.main import app
+from dabench.orchestrator.grid.definition import load_grid
+from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.trial.loop import train
+from dabench.orchestrator.workspace.data_folder import DataFolder
 from support.own_images import write_folders
 from support.tiny_folders import write_image
 from support.trials import plan_trial
@@ -35,12 +38,24 @@ def test_the_plan_warns_of_a_class_that_one_of_the_tasks_domains_lacks(data, tas
     places = "--data-dir", str(data), "--workspace", str(tmp_path)
     done = CliRunner().invoke(app, ["grid", "plan", "-m", "erm", "-d", f"mine/{task}", *places])
     assert done.exit_code == 0
-    assert done.stderr == "Warning: mine/few has no train images of fox.\n" * warns
+    assert done.stderr.startswith("Warning: mine/few has no train images of fox.\n") == warns
+    assert bool(done.stderr) == warns
 
 
 def test_test_labels_alone_cannot_train_the_ceiling(data):
     with pytest.raises(InputError, match="field, which has none for its training images"):
         plan_trial(data, "target_only", "mine/lab:field", **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("task", "labels", "refusal"),
+    [("lab:field", 1, "labels of field, which has none"), ("lab:studio", 999, "target_labels")],
+)
+def test_a_plan_without_its_weights_refuses_what_the_run_would(data, task, labels, refusal):
+    keys = {"backbone": "resnet18", "frozen": True, "setting": "semi", "target_labels": labels}
+    grid = load_grid(None, ["dann"], [f"mine/{task}"], 1, keys)
+    with pytest.raises(InputError, match=refusal):
+        plan_grid(grid, DataFolder(data))
 
 
 def test_where_only_test_images_have_labels_target_val_takes_some_out_of_its_score(data):
