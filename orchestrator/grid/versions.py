@@ -3,7 +3,9 @@
 from dabench.datasets.augment import AUGMENTATION_VERSIONS
 from dabench.fields import from_stored
 from dabench.methods import Method, Settings, normalisation
+from dabench.methods.generalization.miro import MIRO
 from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones.base import only_stem_puts_channels_last
 from dabench.methods.networks.heads import POSE_VERSION
 from dabench.methods.registry import settings_class
 from dabench.methods.settings import common_settings
@@ -34,6 +36,7 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
         "frozen features": frozen.VERSION if hparams.frozen else 1,
         "averaged FFT norms": 2 if averages_fft_norms else 1,
         "batch norm": normalisation.VERSION if _statistics_by_domain(method, settings) else 1,
+        "stem's maps": 1 + (issubclass(method, MIRO) and only_stem_puts_channels_last(backbone)),
         "pose": POSE_VERSION if poses else 1,
     }
     # A subclass's own version hides those of its base classes. A plugin's are in its hash.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dabench.errors import InputError
-from dabench.methods.networks.backbones import HF, without_hash
+from dabench.methods.networks.backbones import HF, find_backbone, without_hash
 from dabench.methods.plugin_backbones import backbones_of, restore_backbone
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.records.spec import TrialSpec
@@ -17,6 +17,8 @@ def backbone_of(
 ) -> tuple[str, list[str]]:
     """The name to build it by, and warnings. A plugin that was edited gives it another name."""
     name, definition = spec.hparams.backbone, spec.backbone_definition
+    if "dinov3" in name and not definition and _is_older(spec):
+        return f"{name}:avg", []  # as version 1 of timm's DINOv3 was
     if not definition or name.startswith(HF):
         restore_backbone(name, definition, ())
         return name, []
@@ -31,3 +33,9 @@ def backbone_of(
         f"{own} was a plugin's backbone. Give its file with --plugin."
         + (copy if workspace.folder.exists(kept) else "")
     )
+
+
+def _is_older(spec: TrialSpec) -> bool:
+    backbone = find_backbone(spec.hparams.backbone)
+    current = f"backbone {backbone.name} {backbone.version}"
+    return backbone.version > 1 and current not in spec.part_versions

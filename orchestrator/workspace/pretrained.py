@@ -14,6 +14,7 @@ from safetensors.torch import save
 
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones.hub import reason_for
 from dabench.orchestrator.records.spec import weights_fingerprint, weights_path
 from dabench.orchestrator.workspace.checkpoint_file import best_prefixes, read_tensors
 from dabench.orchestrator.workspace.data_folder import DataFolder
@@ -119,7 +120,7 @@ class Pretrained:
             return read_tensors(self.file or Path(hf_hub_download(self.name, "model.safetensors")))
         except Exception as error:  # each of these libraries has errors of its own
             raise InputError(
-                f"Could not get the {self}: {str(error).strip().partition(chr(10))[0]}\n"
+                f"Could not get the {self}: {reason_for(error)}.\n"
                 "Set `weights` to a Hugging Face model, a file, or `none` for a random start."
             ) from error
 

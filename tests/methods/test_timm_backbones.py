@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import timm
 import torch
@@ -7,8 +9,10 @@ from safetensors.torch import save_file
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import Encoder
 from dabench.orchestrator.grid.plan import plan_grid
+from dabench.orchestrator.model.backbone import backbone_of
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from support.backbone_trials import Finished, short_grid
+from support.trials import plan_trial
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +73,18 @@ def test_a_tap_replaces_channels_last_maps_along_the_right_axis():
     plain = encoder.tapped(images, before.__setitem__)
     assert before[1].shape == (2, 48, 8, 8)
     torch.testing.assert_close(encoder.tapped(images, lambda _, maps: maps.clone()), plain)
+
+
+def test_dinov3_gives_its_class_token_unless_its_name_asks_for_the_mean(quickstart_data, tmp_path):
+    name, images = "timm:vit_tiny_patch16_dinov3_qkvb", torch.rand(2, 3, 32, 32)
+    encoder, maps = Encoder(name, 3, 32).eval(), {}
+    mean = Encoder(f"{name}:avg", 3, 32, encoder.network.state_dict()).eval()
+    tokens = encoder.network.forward_features((images - encoder.mean) / encoder.std)
+    torch.testing.assert_close(encoder.tapped(images, maps.__setitem__), tokens[:, 0])
+    torch.testing.assert_close(mean(images), tokens[:, -4:].mean(1))
+    assert maps[0].shape == (2, encoder.width, 2, 2)  # its stem alone puts channels last
+
+    spec = plan_trial(quickstart_data, "miro", backbone=name, weights="none", image_size=32)
+    assert spec.part_versions == (f"backbone {name} 2", "stem's maps 2")
+    older = replace(spec, part_versions=())
+    assert [backbone_of(None, each, ())[0] for each in (spec, older)] == [name, f"{name}:avg"]

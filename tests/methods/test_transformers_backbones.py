@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 
@@ -10,11 +11,13 @@ from safetensors.torch import load_file, save_file
 from dabench.errors import InputError
 from dabench.methods.networks import backbones
 from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones.preprocessing import preprocessing_of
 from dabench.methods.networks.encoder import Encoder, stage_count
 from dabench.orchestrator.trial.pretrained import read_pretrained
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.pretrained import Pretrained
 from support.backbone_trials import MEAN, STD, TINY, Finished, checkpoint
+from support.file_server import Answer, serving
 from support.trials import plan_trial
 
 
@@ -61,6 +64,70 @@ def test_of_clip_only_the_image_encoder_is_used(tmp_path):
     torch.testing.assert_close(encoder(images), expected)
 
 
+@pytest.mark.parametrize(
+    ("kind", "switches"),
+    [
+        ("EfficientNet", {"image_mean": MEAN, "image_std": STD}),
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}),
+        ("MobileViT", {}),
+        ("ViT", {"do_rescale": False, "image_mean": [120, 110, 100], "image_std": [60, 50, 40]}),
+        ("ViT", {"do_normalize": False}),
+    ],
+)
+def test_a_network_gets_what_its_own_processor_would_give_it(kind, switches, tmp_path):
+    import transformers
+
+    model = checkpoint(tmp_path, "resnet")
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**switches)
+    processor.save_pretrained(tmp_path)
+    images = torch.randint(256, (2, 3, 16, 16), dtype=torch.uint8)
+    pixels = processor(images, do_resize=False, do_center_crop=False, return_tensors="pt")
+    found = pretrained_encoder(f"hf:{tmp_path}", 16, tmp_path)(images / 255)
+    expected = classifier_input(model, pixels["pixel_values"])
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_processor_that_mixes_channels_is_refused():
+    def to_grey(image, return_tensors):
+        return {"pixel_values": torch.full((1, 3, 2, 2), image.convert("L").getpixel((0, 0)))}
+
+    with pytest.raises(InputError, match="does more to a colour"):
+        preprocessing_of(to_grey, "mine")
+
+
+def test_a_processor_is_read_from_the_file_that_holds_its_tokenizers_settings_too(tmp_path):
+    checkpoint(tmp_path)
+    (tmp_path / "preprocessor_config.json").unlink()
+    steps = {"image_processor_type": "CLIPImageProcessor", "image_mean": MEAN, "image_std": STD}
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": steps}))
+    backbone = find_backbone(f"hf:{tmp_path}")
+    assert (backbone.mean, backbone.std) == (tuple(MEAN), tuple(STD))  # to the last digit
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub on loopback."""
+    with serving() as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        constants = huggingface_hub.constants
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        yield server
+
+
+def test_a_gated_model_says_how_to_get_in(hub):
+    gate = Answer(status=401, headers={"X-Error-Code": "GatedRepo"})
+    hub.offer("lab/gated/resolve/main/config.json", gate)
+    hub.offer("lab/gated/resolve/main/model.safetensors", gate)
+    with pytest.raises(InputError, match=r"is gated\. Accept its terms.*hf auth login"):
+        find_backbone("hf:lab/gated")
+    with pytest.raises(InputError, match="is gated"):
+        Pretrained("resnet18", "lab/gated")._load()
+
+
 def test_a_model_loads_from_its_workspace_alone(quickstart_data, tmp_path, monkeypatch):
     checkpoint(folder := tmp_path / "mine")
     trial = Finished(tmp_path, quickstart_data, backbone=str(folder))
@@ -105,7 +172,7 @@ def drop_a_tensor(folder):
         (lambda folder: edit(folder, model_type="detr"), "not a plain image encoder"),
         (lambda folder: edit(folder, patch_size=5), "multiple of 5, such as 15 or 20"),
         (lambda folder: (folder / "config.json").write_text("[]"), "needs a config.json"),
-        (lambda folder: (folder / "preprocessor_config.json").unlink(), "image_mean"),
+        (lambda folder: (folder / "preprocessor_config.json").unlink(), "needs an image processor"),
         (lambda folder: (folder / "model.safetensors").unlink(), "Could not get the default"),
         (drop_a_tensor, "they have no layernorm.weight"),
     ],
@@ -135,6 +202,20 @@ def test_without_the_library_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(InputError, match="pip install transformers"):
         find_backbone("facebook/dinov2-small")
+
+
+@pytest.mark.slow
+def test_the_commit_that_tables_name_can_be_asked_for_again(tmp_path):
+    try:
+        latest = find_backbone("hf:facebook/dinov2-small")
+    except InputError:
+        pytest.skip("the Hugging Face hub cannot be reached")
+    assert re.fullmatch("facebook/dinov2-small@[0-9a-f]{40}", latest.default_weights)
+    pinned = find_backbone(f"hf:{latest.default_weights}")
+    assert (pinned.definition, pinned.commit) == (latest.definition, latest.commit)
+    assert Pretrained(pinned.name, "default").fetch(DataFolder(tmp_path))
+    with pytest.raises(InputError, match="did not give"):
+        find_backbone("hf:facebook/dinov2-small@no-such-revision")
 
 
 @pytest.mark.slow

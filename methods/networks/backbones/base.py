@@ -91,7 +91,7 @@ class Backbone:
         if isinstance(output, tuple):  # some blocks also put out their attention weights
             maps = tap(stage, output[0])
             return None if maps is None else (maps, *output[1:])
-        if output.dim() == 4 and getattr(network, "output_fmt", None) == "NHWC":  # such as Swin
+        if output.dim() == 4 and any(map(puts_channels_last, (network, layer))):
             maps = tap(stage, output.permute(0, 3, 1, 2))
             return None if maps is None else maps.permute(0, 2, 3, 1)
         return tap(stage, output)
@@ -143,8 +143,19 @@ class Backbone:
 
 
 @cache
+def only_stem_puts_channels_last(backbone: Backbone) -> bool:
+    stem = getattr(network := backbone.outline(), "patch_embed", network)
+    return puts_channels_last(stem) and not puts_channels_last(network)
+
+
+@cache
 def _tried(backbone: Backbone, size: int) -> str | None:
     return backbone.objection_from_a_pass(size)
+
+
+def puts_channels_last(module: nn.Module) -> bool:
+    """timm's Swin says so of all its stages, and its DINOv3 of its stem alone."""
+    return getattr(module, "output_fmt", None) == "NHWC"
 
 
 def split_after(parameters: Iterable[nn.Parameter], layers: Sequence[nn.Module]) -> list[Weights]:

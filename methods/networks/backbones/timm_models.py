@@ -15,12 +15,13 @@ from dabench.methods.networks.backbones.built_in import resnet_stage_ends, resne
 
 TIMM = "timm:"
 ON_THE_HUB = "timm/"
+POOLINGS = "token", "avg"  # a ViT's name may end in one, after a colon
 
 
 class TimmBackbone(Backbone):
     @property
     def model(self) -> str:
-        return self.name.removeprefix(TIMM)
+        return self.name.removeprefix(TIMM).partition(":")[0]
 
     def published_weights(self) -> Mapping[str, Tensor]:
         return _create(self.model, pretrained=True).state_dict()
@@ -101,27 +102,34 @@ class TimmBackbone(Backbone):
 
 
 @cache
-def timm_backbone(model: str) -> Backbone:
+def timm_backbone(name: str) -> Backbone:
     import timm
 
+    model, _, pooling = name.partition(":")
     if model not in (known := {*timm.list_models(), *timm.list_pretrained()}):
         nearest = get_close_matches(model, known, n=1)
         hint = f" Did you mean '{TIMM}{nearest[0]}'?" if nearest else ""
         raise InputError(f"timm has no model '{model}'.{hint}")
+    is_vit = timm.models.is_model_in_modules(model, ["vision_transformer", "eva"])
+    if pooling and not (is_vit and pooling in POOLINGS):
+        raise InputError(f"Only a ViT's name may have an ending, and only :token or :avg: {name}.")
+    # DINOv3's authors read the class token, as transformers does. timm would average the patches.
+    corrected = is_vit and "dinov3" in model and not pooling
     config, residual = _config(model), False
     if timm.models.is_model_in_modules(model, ["resnet"]):
         with torch.device("meta"):
             residual = isinstance(_create(model).bn1, nn.BatchNorm2d)
     tagged = ".".join(filter(None, [model.partition(".")[0], config.tag]))
     return TimmBackbone(
-        TIMM + model,
-        partial(_build, model),
+        TIMM + name,
+        partial(_build, model, "token" if corrected else pooling),
         1 if config.fixed_input_size else (config.min_input_size or (32,))[-1],
         residual=residual,
         mean=tuple(config.mean),
         std=tuple(config.std),
         native_size=config.input_size[-1],
         default_weights=ON_THE_HUB + tagged,
+        version=2 if corrected else 1,
     )
 
 
@@ -137,12 +145,14 @@ def _create(model: str, pretrained: bool = False, **options: Any) -> nn.Module:
     return timm.create_model(model, pretrained=pretrained, num_classes=0, **options)
 
 
-def _build(model: str, channels: int, size: int) -> nn.Module:
+def _build(model: str, pooling: str, channels: int, size: int) -> nn.Module:
     config = _config(model)
-    if not config.fixed_input_size:
-        return _create(model)
-    network = _create(model) if size == config.input_size[-1] else _create(model, img_size=size)
-    network.register_load_state_dict_pre_hook(partial(_resize_weights, model, size))
+    resized = config.fixed_input_size and size != config.input_size[-1]
+    network: Any = _create(model, img_size=size) if resized else _create(model)
+    if config.fixed_input_size:
+        network.register_load_state_dict_pre_hook(partial(_resize_weights, model, size))
+    if pooling:  # given at its creation, this would also rename the last norm's weights
+        network.reset_classifier(0, global_pool=pooling)
     return network
 
 

@@ -9,7 +9,7 @@ import inspect
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,9 +20,11 @@ from torch import Tensor, nn
 
 from dabench.errors import InputError
 from dabench.methods.networks.backbones.base import Backbone, with_hash, without_hash
+from dabench.methods.networks.backbones.hub import reason_for
+from dabench.methods.networks.backbones.preprocessing import preprocessing_of
 
 HF = "hf:"
-CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+CONFIG = "config.json"
 WEIGHT_FILES = ".safetensors", ".bin"
 # These keys, and those that start with _, are left out of a configuration.
 UNREAD_KEYS = {
@@ -34,7 +36,9 @@ UNREAD_KEYS = {
 
 @dataclass(frozen=True)
 class TransformersBackbone(Backbone):
-    location: str = ""  # the hub's name for it, or its folder; only the driver knows this
+    # Only the driver knows these.
+    location: str = ""  # its folder, or its name on the hub, perhaps with @REVISION
+    commit: str = ""  # on the hub
 
     @property
     def arguments(self) -> str:
@@ -44,7 +48,7 @@ class TransformersBackbone(Backbone):
     def weights_key(self) -> str:
         import transformers  # it renames tensors from one release to another
 
-        return f"{self.name}-{transformers.__version__}"
+        return f"{self.name}-{transformers.__version__}{self.commit and '-'}{self.commit}"
 
     def published_weights(self) -> Mapping[str, Tensor]:
         from transformers import AutoModel, logging
@@ -53,7 +57,7 @@ class TransformersBackbone(Backbone):
         logging.set_verbosity_error()  # it would warn about the classifier that is left out
         try:
             network, report = AutoModel.from_pretrained(
-                self.location,
+                **_place(self.location, self.commit),
                 config=_configuration(self.definition),
                 dtype=torch.float32,
                 trust_remote_code=False,
@@ -85,7 +89,7 @@ def transformers_backbone(place: str) -> Backbone:
 
 
 @cache
-def from_definition(name: str, definition: str, location: str = "") -> Backbone:
+def from_definition(name: str, definition: str) -> TransformersBackbone:
     _check_installed(name)
     parts = json.loads(definition)
     return TransformersBackbone(
@@ -95,7 +99,6 @@ def from_definition(name: str, definition: str, location: str = "") -> Backbone:
         std=tuple(parts["std"]),
         default_weights=without_hash(name).removeprefix(HF),
         definition=definition,
-        location=location,
     )
 
 
@@ -105,17 +108,20 @@ def _check_installed(name: str) -> None:
 
 
 @cache
-def _from_hub(model: str) -> Backbone:
+def _from_hub(location: str) -> Backbone:
     from huggingface_hub import hf_hub_download
 
+    model, _, revision = location.partition("@")
     try:
-        files = [Path(hf_hub_download(model, name)) for name in (CONFIG, PREPROCESSOR)]
+        config = Path(hf_hub_download(model, CONFIG, revision=revision or None))
     except Exception as error:  # the hub's client has many kinds of error
         raise InputError(
-            f"{model} is no folder here, and the Hugging Face hub did not give its {CONFIG} and "
-            f"{PREPROCESSOR}: {str(error).strip().partition(chr(10))[0]}"
+            f"{location} is no folder here, and the Hugging Face hub did not give its {CONFIG}: "
+            f"{reason_for(error)}."
         ) from error
-    return _read(model.lower(), model, *files)
+    commit = config.parent.name  # the hub's cache has a folder per commit
+    backbone = _read(location.lower(), location, commit, config)
+    return replace(backbone, default_weights=f"{model}@{commit}")
 
 
 @cache
@@ -125,35 +131,50 @@ def _from_folder(folder: Path, files: tuple[tuple[Path, int], ...]) -> Backbone:
     for path in (path for path, _ in files if path.suffix in WEIGHT_FILES):
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return _read(folder.name, str(folder), folder / CONFIG, folder / PREPROCESSOR, weights=digests)
+    return _read(folder.name, str(folder), "", folder / CONFIG, weights=digests)
 
 
-def _read(label: str, location: str, config: Path, preprocessor: Path, **more: Any) -> Backbone:
+def _read(label: str, location: str, commit: str, config: Path, **more: Any) -> Backbone:
     try:
-        keys, steps = (
-            json.loads(f.read_bytes(), object_hook=_kept) for f in (config, preprocessor)
-        )
+        keys = json.loads(config.read_bytes(), object_hook=_kept)
         keys = keys.get("vision_config", keys)  # of CLIP and its like, only the image encoder
-        scaled = steps.get("do_normalize", True)
-        mean, std = (steps["image_mean"], steps["image_std"]) if scaled else (0, 1)
-        parts = {"config": keys, "mean": _per_channel(mean), "std": _per_channel(std), **more}
-    except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
+        kind = str(keys.get("model_type"))
+    except (OSError, ValueError, AttributeError) as error:
         raise InputError(
-            f"{location} needs a {CONFIG}, and a {PREPROCESSOR} with image_mean and image_std, "
-            f"as `save_pretrained` writes them ({type(error).__name__}: {error})."
+            f"{location} needs a {CONFIG} as `save_pretrained` writes it "
+            f"({type(error).__name__}: {error})."
         ) from error
-    _check_kind(location, str(keys.get("model_type")))
+    _check_kind(location, kind)
+    parts = {"config": keys, **_preprocessing(location, commit), **more}
     definition = json.dumps(parts, sort_keys=True)
     name = with_hash(HF + label, hashlib.sha256(definition.encode()).hexdigest())
-    return from_definition(name, definition, location)
+    return replace(from_definition(name, definition), location=location, commit=commit)
+
+
+def _preprocessing(location: str, commit: str) -> dict[str, Any]:
+    from transformers import AutoImageProcessor
+
+    try:
+        processor = AutoImageProcessor.from_pretrained(
+            **_place(location, commit), trust_remote_code=False
+        )
+        return preprocessing_of(processor, location)
+    except InputError:
+        raise
+    except Exception as error:  # each processor has errors of its own
+        raise InputError(
+            f"{location} needs an image processor, which says how to normalise its inputs. Save "
+            f"one beside the model with `save_pretrained`. The cause: {reason_for(error)}."
+        ) from error
+
+
+def _place(location: str, commit: str) -> dict[str, Any]:
+    name = location.partition("@")[0] if commit else location
+    return {"pretrained_model_name_or_path": name, "revision": commit or "main"}
 
 
 def _kept(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: keys[key] for key in keys if key not in UNREAD_KEYS and not key.startswith("_")}
-
-
-def _per_channel(values: Any) -> list[float]:
-    return torch.tensor(values, dtype=torch.float64).expand(3).tolist()
 
 
 def _check_kind(location: str, kind: str) -> None:
@@ -188,6 +209,8 @@ def _build(definition: str, channels: int, size: int) -> nn.Module:
     # Hooks, unlike a wrapping module, leave the tensors with the names that transformers gives.
     if "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
         network.register_forward_pre_hook(_resize_positions, with_kwargs=True)
+    if json.loads(definition).get("bgr"):
+        network.register_forward_pre_hook(_reverse_channels)
     network.register_forward_hook(_pool)
     return network
 
@@ -201,6 +224,10 @@ def _without_dense_pooler(network: Any) -> nn.Module:
 
 def _resize_positions(network: nn.Module, images: Any, options: dict[str, Any]) -> Any:
     return images, options | {"interpolate_pos_encoding": True}
+
+
+def _reverse_channels(network: nn.Module, images: Any) -> Tensor:
+    return images[0].flip(1)
 
 
 def _pool(network: nn.Module, images: Any, output: Any) -> Tensor:

@@ -1,0 +1,16 @@
+"""Errors of the Hugging Face hub, which libraries wrap in errors of their own."""
+
+
+def reason_for(error: BaseException) -> str:
+    """One line. For a gated model, the error's own first line would give only a status code."""
+    from huggingface_hub.errors import GatedRepoError
+
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, GatedRepoError):
+        cause = cause.__cause__
+    if cause:
+        return (
+            "the model is gated. Accept its terms on its page on the Hugging Face hub, "
+            "then run `hf auth login` or set HF_TOKEN"
+        )
+    return str(error).strip().partition("\n")[0].rstrip(".")
