@@ -1,5 +1,5 @@
 # A Ray cluster on Kubernetes: a CPU head, and GPU workers that come and go with the grid.
-# It needs the KubeRay operator. docs/cluster.md shows how to build the image and run a grid.
+# It needs KubeRay 1.5.1 or later. docs/cluster.md shows how to build the image and run a grid.
 # Change the lines marked CHANGE, then: kubectl apply -f kuberay.yaml
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -25,10 +25,13 @@ spec:
               - {name: DABENCH_DATA, value: "s3://my-bucket/dabench/data"}  # CHANGE
               - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
               - {name: RAY_USAGE_STATS_REPORT_URL, value: "file:///disabled"}
+              # Without `video`, a pod lacks the library of the GPU's JPEG decoder.
+              - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility,video"}
             envFrom: &credentials
               - secretRef: {name: dabench-s3}  # CHANGE: a secret that holds the AWS_… variables
             resources:
-              limits: {cpu: "4", memory: 16Gi}
+              # The head downloads and prepares the data, and each worker keeps a copy of it.
+              limits: {cpu: "4", memory: 16Gi, ephemeral-storage: 100Gi}
 
   workerGroupSpecs:
     - groupName: gpu
@@ -45,4 +48,5 @@ spec:
               env: *env
               envFrom: *credentials
               resources:
-                limits: {cpu: "16", memory: 64Gi, nvidia.com/gpu: "4"}  # CHANGE: to fit one node
+                # CHANGE: to fit one node
+                limits: {cpu: "16", memory: 64Gi, nvidia.com/gpu: "4", ephemeral-storage: 50Gi}

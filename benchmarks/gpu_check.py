@@ -4,7 +4,6 @@ It needs no data set or network, and only the packages of the training loop and 
 """
 
 import argparse
-import math
 import multiprocessing
 import subprocess
 import sys
@@ -18,11 +17,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.throughput import EVALUATIONS, Timing, Workload, time_dabench, time_script
+from benchmarks.throughput import (
+    EVALUATIONS,
+    Timing,
+    Workload,
+    features_per_second,
+    time_dabench,
+    time_script,
+)
 from dabench.orchestrator.doctor.generated import GeneratedTask
 from dabench.orchestrator.trial.hardware import Hardware
 
 SCRIPT = "conventional script"
+PRECISIONS = "bfloat16", "float32"
 MOST_CORES = 16  # a container may show more cores than it may use
 DIGITS = Workload(
     "LeNet",
@@ -44,6 +51,23 @@ PHOTOS = Workload(
     together=1,
     compile="kernels",
 )
+# As on DomainNet: five sources, whose JPEG files are decoded for each batch.
+STREAMED = replace(
+    PHOTOS,
+    title="ResNet-50 on JPEG",
+    keys=PHOTOS.keys | {"batch_size": 32},
+    images=PHOTOS.images | {"train": 300, "test": 100, "sources": 5, "encoding": "jpeg"},
+    compile="none",
+    streams=True,
+    against_script=False,
+)
+VIT = replace(
+    PHOTOS,
+    title="ViT-B/16",
+    keys=PHOTOS.keys | {"backbone": "vit_b_16"},
+    compile="none",
+    against_script=False,
+)
 # Small enough to try the command itself on a CPU, where ResNet-50 takes minutes to compile.
 SHORT = (
     replace(
@@ -53,12 +77,15 @@ SHORT = (
         timed_steps=5,
         together=2,
     ),
-    replace(
-        PHOTOS,
-        keys=PHOTOS.keys | {"batch_size": 4},
-        images=PHOTOS.images | {"side": 32, "train": 20, "test": 10},
-        timed_steps=2,
-        compile="none",
+    *(
+        replace(
+            work,
+            keys=work.keys | {"batch_size": 4} | ({"backbone": "short_vit"} if work is VIT else {}),
+            images=work.images | {"side": 32, "train": 20, "test": 10},
+            timed_steps=2,
+            compile="none",
+        )
+        for work in (PHOTOS, STREAMED, VIT)
     ),
 )
 
@@ -68,7 +95,7 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=("cuda", "cpu"), default="cuda", help="cpu: a short run"
     )
-    parser.add_argument("--minutes", type=float, default=7, help="when to give up on what is left")
+    parser.add_argument("--minutes", type=float, default=10, help="when to give up on what is left")
     options = parser.parse_args()
     started = time.monotonic()
     deadline = started + 60 * options.minutes
@@ -79,7 +106,7 @@ def main() -> None:
     print(f"{hardware.name}, {hardware.threads} cores, torch {torch.__version__}", flush=True)
     unfinished = [] if _tests_pass(hardware, deadline) else ["the cuda tests"]
     with tempfile.TemporaryDirectory() as scratch:
-        workloads = (DIGITS, PHOTOS) if hardware.device == "cuda" else SHORT
+        workloads = (DIGITS, PHOTOS, STREAMED, VIT) if hardware.device == "cuda" else SHORT
         unfinished += _measure(workloads, Path(scratch), hardware, deadline)
     print(f"\nTook {time.monotonic() - started:.0f} s.")
     if unfinished:
@@ -112,10 +139,10 @@ def _measure(
         )
     print(f"\n{'':34}{'step ms':>9}{'gain':>7}{'trials/h':>10}{'gain':>7}{'start s':>9}{'GiB':>6}")
 
-    rows = [(work, SCRIPT, time_script) for work in workloads]
+    rows = [(work, SCRIPT, time_script) for work in workloads if work.against_script]
     forms = [(work, "none") for work in workloads]  # compiling takes longest, so it comes last
     forms += [(work, work.compile) for work in workloads if work.compile != "none"]
-    for (work, compiled), precision in product(forms, ("bfloat16", "float32")):
+    for (work, compiled), precision in product(forms, PRECISIONS):
         form = precision if compiled == "none" else f"{precision}, {compiled}"
         timer = partial(time_dabench, deadline=deadline, precision=precision, compile=compiled)
         rows.append((work, form, timer))
@@ -133,15 +160,27 @@ def _measure(
         print(f"{name:34}{text}", flush=True)
         if (work.title, form) not in timings:
             missing.append(name)
-    return missing
+    return missing + _measure_features(tasks[PHOTOS.title], hardware)
+
+
+def _measure_features(task: GeneratedTask, hardware: Hardware) -> list[str]:
+    try:
+        speeds = {p: features_per_second(task, hardware, p) for p in PRECISIONS}
+    except Exception:
+        print(f"\nFrozen features failed\n{traceback.format_exc()}")
+        return ["frozen features"]
+    each = ", ".join(f"{speed:,.0f} in {precision}" for precision, speed in speeds.items())
+    print(f"\nFrozen features of ResNet-50, in images a second: {each}.")
+    return []
 
 
 def _figures(timing: Timing, script: Timing | None, steps: int) -> str:
-    trials, gains = timing.trials_per_hour(steps), (math.nan, math.nan)
+    trials, gains = timing.trials_per_hour(steps), ["", ""]
     if script:
-        gains = script.step_alone / timing.step_alone, trials / script.trials_per_hour(steps)
+        ratios = script.step_alone / timing.step_alone, trials / script.trials_per_hour(steps)
+        gains = [f"{ratio:.1f}×" for ratio in ratios]
     memory = f"{timing.peak_bytes / 2**30:6.2f}" if timing.peak_bytes else ""
-    speed = f"{1000 * timing.step_alone:9.2f}{gains[0]:6.1f}×{trials:10.1f}{gains[1]:6.1f}×"
+    speed = f"{1000 * timing.step_alone:9.2f}{gains[0]:>7}{trials:10.1f}{gains[1]:>7}"
     return f"{speed}{timing.start:9.1f}{memory}"
 
 

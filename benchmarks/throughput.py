@@ -12,8 +12,13 @@ from typing import Any
 
 from benchmarks.conventional import Script, ScriptOptions
 from benchmarks.folders import write_folders
+from dabench.datasets import batches
+from dabench.methods.networks.backbones import offer
+from dabench.methods.plugin import read_plugin
+from dabench.methods.plugin_backbones import backbones_of
 from dabench.orchestrator.doctor.generated import GeneratedTask
 from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.trial.frozen import tables_of
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 from dabench.orchestrator.trial.parts import split
@@ -27,11 +32,13 @@ class Workload:
     title: str
     method: str
     keys: dict[str, Any]
-    images: dict[str, int]  # the arguments of `GeneratedTask.write`
+    images: dict[str, Any]  # the arguments of `GeneratedTask.write`
     trial_steps: int
     timed_steps: int
     together: int  # trials that share the device
     compile: str  # the value of that key to try
+    streams: bool = False  # as a domain does that is too large for the device
+    against_script: bool = True
 
 
 @dataclass(frozen=True)
@@ -79,9 +86,10 @@ def time_dabench(
     work: Workload, task: GeneratedTask, hardware: Hardware, deadline: float, **keys: str
 ) -> Timing:
     """In warm worker processes, as in a grid. Raises `multiprocessing.TimeoutError` if late."""
+    _offer_vits()
     specs = [task.spec(work.method, steps=10**6, **work.keys | keys | own) for own in (_EAGER, {})]
     share = replace(hardware, threads=max(hardware.threads // work.together, 1))
-    job = partial(_time_trial, *specs, task.data_dir, share, work.timed_steps)
+    job = partial(_time_trial, *specs, task.data_dir, share, work)
     context = multiprocessing.get_context("spawn")
     with context.Pool(work.together, _keep_barrier, [context.Barrier(work.together)]) as pool:
         answers = pool.imap_unordered(job, range(work.together))
@@ -90,8 +98,25 @@ def time_dabench(
     return replace(Timing(*slowest), together=work.together)
 
 
+def features_per_second(task: GeneratedTask, hardware: Hardware, precision: str) -> float:
+    """Of a frozen ResNet-50, from the stored images to a shard's bytes."""
+    weights = task.random_weights("resnet50")
+    spec = task.spec(
+        "source_only", backbone="resnet50", weights=weights, frozen=True, precision=precision
+    )
+    table = tables_of(spec, 3)[0]
+    extract = table.extractor(task.data_dir, hardware.device)
+    rows = next(iter(table.shards(len(table.store(task.data_dir))).values()))
+    extract(rows)
+    return len(rows) / hardware.seconds(lambda: extract(rows), 3)
+
+
 _EAGER = {"compile": "none"}
 _barrier: Barrier
+
+
+def _offer_vits() -> None:
+    offer(backbones_of(read_plugin(Path(__file__).with_name("vit.py"))))
 
 
 def _keep_barrier(barrier: Barrier) -> None:
@@ -101,9 +126,17 @@ def _keep_barrier(barrier: Barrier) -> None:
 
 
 def _time_trial(
-    earlier: TrialSpec, spec: TrialSpec, data_dir: Path, hardware: Hardware, steps: int, rank: int
+    earlier: TrialSpec,
+    spec: TrialSpec,
+    data_dir: Path,
+    hardware: Hardware,
+    work: Workload,
+    rank: int,
 ) -> Timing:
-    seconds = hardware.seconds
+    seconds, steps = hardware.seconds, work.timed_steps
+    _offer_vits()
+    if work.streams:
+        batches.RESIDENT_BYTES = 0  # this process ends with the row
     with hardware.configured(deterministic=False):
         warming = Training(earlier, data_dir, hardware)  # stands for the worker's earlier trials
         warming.take_step()

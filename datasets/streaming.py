@@ -1,5 +1,6 @@
 """Loads images from the store to the device, one batch ahead of the training step."""
 
+import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from dabench.datasets.store import Store
+
+log = logging.getLogger(__name__)
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -21,6 +24,7 @@ class Stream:
         self._store, self._device = store, device
         self._thread = ThreadPoolExecutor(1, "dabench-stream")  # ends when this object does
         self._queue = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._decodes = store.manifest.encoding == "jpeg"  # on the GPU, if there is one
         self._ahead: tuple[np.ndarray, Future[Tensor]] | None = None
 
     def expect(self, rows: np.ndarray) -> Future[Tensor]:
@@ -40,12 +44,20 @@ class Stream:
         if self._queue is None:
             return torch.from_numpy(self._store.pixels(rows))
         with torch.cuda.stream(self._queue):
-            if self._store.manifest.encoding == "jpeg":
-                pixels = decode_on(self._device, self._store, rows)
-            else:
-                pixels = send(torch.from_numpy(self._store.pixels(rows)), self._device)
+            pixels = self._on_device(rows)
         self._queue.record_event().synchronize()  # blocks this thread, not the training step
         return pixels
+
+    def _on_device(self, rows: np.ndarray) -> Tensor:
+        if self._decodes:
+            try:
+                return decode_on(self._device, self._store, rows)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                log.warning("The GPU cannot decode JPEG, so the CPU does, more slowly: %s", error)
+                self._decodes = False
+        return send(torch.from_numpy(self._store.pixels(rows)), self._device)
 
 
 def decode_on(device: torch.device, store: Store, rows: np.ndarray) -> Tensor:

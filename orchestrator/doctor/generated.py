@@ -12,18 +12,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 from PIL import Image
+from safetensors.torch import save
 
 from dabench.datasets.integrity import INDEX, PIXELS, fingerprint_of, image_digest
 from dabench.datasets.manifest import INNER_COPY, Manifest, store_path, write_manifest
 from dabench.datasets.store import Store
+from dabench.datasets.streaming import Stream
 from dabench.datasets.suite import Encoding, Protocol, Task
 from dabench.fields import from_stored
 from dabench.methods import find_method
+from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.plugin import Plugin
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.records.hparams import Hparams, LoopSettings
-from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.records.spec import TrialSpec, weights_fingerprint, weights_path
+from dabench.orchestrator.trial.hardware import Hardware
 
 SUITE, CLASSES = "generated", list("0123456789")
 
@@ -63,6 +68,15 @@ class GeneratedTask:
             stores[domain] = _write_store(data_dir, domain, images, columns, encoding)
         return cls(data_dir, stores)
 
+    def random_weights(self, name: str) -> str:
+        """Stores them for this backbone, as if they were pretrained. Returns their fingerprint."""
+        backbone = find_backbone(name)
+        content = save(backbone.build(3, backbone.native_size).state_dict())
+        file = self.data_dir / weights_path(fingerprint := weights_fingerprint(content))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+        return fingerprint
+
     def spec(self, method: str, plugins: Iterable[Plugin] = (), **keys: Any) -> TrialSpec:
         """The method's defaults for the quickstart, then `keys`, which are not checked."""
         kind, (*sources, target) = find_method(method, plugins), self.stores
@@ -74,6 +88,14 @@ class GeneratedTask:
         hparams = Hparams(vars(loop) | vars(from_stored(settings_class(kind), keys)) | keys)
         data = {domain: store.manifest.fingerprint for domain, store in self.stores.items()}
         return TrialSpec(kind.name, kind.version, task, Protocol(), data, hparams, seed=0)
+
+
+def seconds_per_streamed_jpeg(scratch: Path, hardware: Hardware) -> float:
+    """For batches of 32 images of DomainNet's stored size."""
+    store = GeneratedTask.write(scratch, 224, 3, 24, 8, sources=0, encoding="jpeg").stores["target"]
+    stream, rows = Stream(store, torch.device(hardware.device)), np.arange(len(store))
+    stream.read(rows)  # this one also starts the decoder
+    return hardware.seconds(lambda: stream.read(rows), 5) / len(rows)
 
 
 def _draw(

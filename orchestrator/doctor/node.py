@@ -17,7 +17,7 @@ import torch
 from dabench import __version__
 from dabench.datasets.streaming import decode_on
 from dabench.orchestrator.doctor.findings import Check, Machine, run_check
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.doctor.generated import GeneratedTask, seconds_per_streamed_jpeg
 from dabench.orchestrator.doctor.storage import Storage
 from dabench.orchestrator.doctor.trials import PAPERS_METHODS, compare_with_cpu
 from dabench.orchestrator.execution import fitness, gpu
@@ -75,7 +75,7 @@ def try_methods(name: str, gpu_index: int | None) -> Machine:
             remedy = "Run `make gpu-check` in a clone there, for the whole traceback"
             node.checks.append(run_check(method, partial(compare, method), remedy))
         if gpu_index is not None:
-            remedy = "DomainNet needs this decoder. Install the torchvision made for this PyTorch"
+            remedy = "DomainNet is slow without it. Install the torchvision made for this PyTorch"
             node.checks.append(run_check("JPEG", partial(_check_decoder, Path(scratch)), remedy))
     return node
 
@@ -121,8 +121,10 @@ def _ask_nvidia_smi() -> str:
 def _check_gpu(index: int, devices: dict[str, int]) -> str:
     torch.ones(1, device=f"cuda:{index}").item()
     name, (free, total) = torch.cuda.get_device_name(index), torch.cuda.mem_get_info(index)
-    devices.setdefault(name, index)
-    return f"{name}, {free / 2**30:.1f} of {total / 2**30:.1f} GiB free"
+    if name not in devices or free > torch.cuda.mem_get_info(devices[name])[0]:
+        devices[name] = index
+    crowded = ". A grid sets it aside if a trial runs out of memory there" * (free < total / 2)
+    return f"{name}, {free / 2**30:.1f} of {total / 2**30:.1f} GiB free{crowded}"
 
 
 def _compiler() -> str:
@@ -139,4 +141,5 @@ def _check_decoder(scratch: Path) -> str:
     decoded = decode_on(torch.device("cuda"), store, rows).cpu().numpy()
     if (levels := np.abs(decoded.astype(int) - store.pixels(rows)).mean()) >= 1:
         raise ValueError(f"its pixels differ from Pillow's by {levels:.1f} of 255")
-    return f"decodes within {levels:.2f} of 255 of Pillow"
+    speed = 1 / seconds_per_streamed_jpeg(scratch, Hardware("cuda"))
+    return f"streams {speed:,.0f} images a second, within {levels:.2f} of 255 of Pillow"

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import torch
 from joblib import cpu_count
-from safetensors.torch import save
 
 from dabench.datasets.suite import Protocol, Task
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.timeline import timeline_of
-from dabench.orchestrator.doctor.generated import SUITE, GeneratedTask
+from dabench.orchestrator.doctor.generated import SUITE, GeneratedTask, seconds_per_streamed_jpeg
 from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.faults import describe
 from dabench.orchestrator.execution.features import missing_shards
@@ -26,7 +25,7 @@ from dabench.orchestrator.grid.plan import Plan
 from dabench.orchestrator.grid.workload import Workload
 from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.records.hparams import Hparams
-from dabench.orchestrator.records.spec import TrialSpec, weights_fingerprint, weights_path
+from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.evaluator import evaluating, evaluation_batch_size
 from dabench.orchestrator.trial.frozen import tables_of
 from dabench.orchestrator.trial.hardware import Hardware
@@ -45,11 +44,19 @@ class Pace:
     training: float
     evaluation: float
     frozen_features: float
+    streamed_jpeg: float = 0.0  # a trial goes no faster than its images are decoded
 
     def seconds(self, load: Workload) -> float:
-        training = load.hparams.loop.steps * load.images_per_step * self.training
-        evaluation = load.evaluations * load.images_per_evaluation * self.evaluation
+        least = self.streamed_jpeg if _streams_jpeg(load) else 0.0
+        training = load.hparams.loop.steps * load.images_per_step * max(self.training, least)
+        evaluation = load.evaluations * load.images_per_evaluation * max(self.evaluation, least)
         return load.trials * (training + evaluation)
+
+
+def _streams_jpeg(load: Workload) -> bool:
+    """Only domains that are far too large for the device are stored as JPEG."""
+    domains = map(load.cell.suite.domain, load.cell.task.domains)
+    return not load.hparams.frozen and any(domain.encoding == "jpeg" for domain in domains)
 
 
 def time_steps(
@@ -65,7 +72,7 @@ def time_steps(
         hardware = Hardware(gpu.DEVICE if share.gpus else "cpu", share.cpus)
         say(f"Timing {name}.")
         try:
-            pace = measure_pace(plan, alike[0], hardware)
+            pace = measure_pace(plan, alike[0], hardware, any(map(_streams_jpeg, alike)))
         except Exception as error:  # such as a plugin's own, or a full GPU
             failures.append(f"{name} ({describe(error)})")
             continue
@@ -84,7 +91,7 @@ def time_steps(
     return Timing(in_turn + extraction, here, sorted(devices), failures)
 
 
-def measure_pace(plan: Plan, load: Workload, hardware: Hardware) -> Pace:
+def measure_pace(plan: Plan, load: Workload, hardware: Hardware, streams: bool = False) -> Pace:
     with (
         tempfile.TemporaryDirectory(prefix="dabench-timing-") as folder,
         hardware.configured(load.hparams.loop.deterministic),
@@ -96,6 +103,7 @@ def measure_pace(plan: Plan, load: Workload, hardware: Hardware) -> Pace:
             _seconds_per_step(training, load.hparams.loop.steps) / images,
             _seconds_per_prediction(training),
             _seconds_per_feature(training, Path(folder)),
+            seconds_per_streamed_jpeg(Path(folder), hardware) if streams else 0.0,
         )
 
 
@@ -114,10 +122,7 @@ def _short_trial(load: Workload, hardware: Hardware, folder: Path) -> TrialSpec:
     if hparams.target_labels:
         keys["target_labels"] = IMAGES // 2
     if hparams.frozen:
-        content = save(backbone.build(3, backbone.native_size).state_dict())
-        keys["weights"] = weights_fingerprint(content)
-        (file := folder / weights_path(weights_fingerprint(content))).parent.mkdir(parents=True)
-        file.write_bytes(content)
+        keys["weights"] = generated.random_weights(hparams.backbone)
     *sources, last = generated.stores
     return TrialSpec(
         cell.row.method.name,

@@ -28,6 +28,7 @@ from dabench.orchestrator.trial.scoring import Answers, sealed_scores
 
 CPU_PIXELS_PER_BATCH = 2**17  # fits the processor's cache. Changing it moves stored trials' bits
 GPU_PIXELS_PER_BATCH = 2**20  # under 1 GiB for each small network, of which four share a GPU
+PHOTOS_PER_BATCH = 128  # of up to 224 pixels; fewer would leave much of a large GPU idle
 VECTORS_PER_BATCH = 1024  # of frozen features
 FEATURES_STORED = 300  # images per domain, for the report
 PICTURES_STORED = 8  # images per domain, which the method's own pictures show
@@ -211,7 +212,8 @@ def evaluation_batch_size(view: View, training_batch_size: int) -> int:
     if view.device.type == "cpu":
         return max(CPU_PIXELS_PER_BATCH // view.size**2, 8)
     # A training batch fits, and it needs less memory when no gradients are kept.
-    return max(GPU_PIXELS_PER_BATCH // view.size**2, training_batch_size)
+    photos = PHOTOS_PER_BATCH * 224**2 // max(view.size, 224) ** 2
+    return max(GPU_PIXELS_PER_BATCH // view.size**2, photos, training_batch_size)
 
 
 def _probed(sources: list[_Outputs], target: _Outputs, neighbours: Tensor | None) -> Probed:

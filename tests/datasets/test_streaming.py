@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from dabench.datasets import batches
+from dabench.datasets import batches, streaming
 from dabench.datasets.batches import Batches, Images, View
 from dabench.datasets.splits import Part
 from dabench.datasets.streaming import decode_on
@@ -115,3 +115,17 @@ def test_decoding_on_a_device_agrees_with_pillow(mode, photo, tmp_path):
     decoded = decode_on(CPU, store, rows).numpy()
     assert decoded.shape == store.pixels(rows).shape
     assert np.abs(decoded.astype(int) - store.pixels(rows)).mean() < 1
+
+
+def test_if_the_gpus_decoder_fails_the_cpu_decodes_from_then_on(
+    photo, tmp_path, monkeypatch, caplog
+):
+    def fail(*_):
+        raise RuntimeError("nvjpegDecodeBatched failed: 6")
+
+    monkeypatch.setattr(streaming, "decode_on", fail)
+    store, rows = store_of(photo, tmp_path, "jpeg"), np.arange(3)
+    stream = streaming.Stream(store, CPU)
+    for _ in range(2):
+        assert (stream._on_device(rows).numpy() == store.pixels(rows)).all()
+    assert ["nvjpeg" in message for message in caplog.messages] == [True]

@@ -11,7 +11,7 @@ datasets:
   - pacs
   - office_home
   - terra_incognita
-  - domainnet: {eval_every: 1000}
+  - domainnet: {steps: 5000, eval_every: 1000}  # a further step would cost a further evaluation
 set:
   steps: 5001
   eval_every: 300

@@ -51,7 +51,9 @@ def test_evaluating_a_small_network_takes_under_a_gibibyte(backbone, size):
         ("cpu", 28, 512, 167),
         ("cpu", 224, 32, 8),
         ("cuda", 40, 64, 655),
-        ("cuda", 224, 32, 32),
+        ("cuda", 224, 32, 128),
+        ("cuda", 896, 4, 8),
+        ("cuda", 896, 16, 16),
     ],
 )
 def test_evaluation_batches_have_these_sizes(device, size, training, expected):
