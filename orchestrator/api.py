@@ -41,6 +41,7 @@ def run(
     address: str | None = None,
     tracking_uri: str | None = None,
     retry_failed: bool = False,
+    ignore_disk: bool = False,
     in_process: bool = False,
 ) -> pd.DataFrame:
     """Train a grid's missing trials, and return its leaderboard. Arguments override the file."""
@@ -51,6 +52,7 @@ def run(
         address=address or os.environ.get("RAY_ADDRESS"),
         tracking_uri=tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"),
         retry_failed=retry_failed,
+        ignore_disk=ignore_disk,
         in_process=in_process,
     )
     data = DataFolder(_data_dir(data_dir))

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+import torch
+
 from dabench.errors import RunAborted
 from dabench.methods.networks.backbones import find_backbone
 from dabench.orchestrator.execution.features import compute_features
@@ -16,6 +18,7 @@ from dabench.orchestrator.execution.on_ray import OnRay, start_ray
 from dabench.orchestrator.execution.planned_jobs import job_for
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial, plan_grid
+from dabench.orchestrator.grid.room import check_room
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.name_clash import name_in_use, restore_record
 from dabench.orchestrator.progress import Progress
@@ -40,15 +43,29 @@ class RunOptions:
     retry_failed: bool = False
     checkpoint_every: float | None = None
     in_process: bool = False  # without Ray, so `address` is not used
+    ignore_disk: bool = False
 
 
 def run(grid: Grid, workspace: Workspace, data: DataFolder, options: RunOptions) -> Tables:
     """However it ends, the workspace's tables and MLflow show how far each trial came."""
     with using(workspace, grid.name) as claim:
-        plan = plan_grid(grid, data, fetch=True)
+        plan = _plan_and_fetch(grid, workspace, data, options)
         tracker = Tracker(workspace, plan.record, options.tracking_uri)
         claim.need([grid.name], _parts_needed(plan))
         return _run(plan, workspace, data, options, tracker)
+
+
+def _plan_and_fetch(
+    grid: Grid, workspace: Workspace, data: DataFolder, options: RunOptions
+) -> Plan:
+    """Whatever can be refused without the missing data is refused before it is downloaded."""
+    plan = plan_grid(grid, data)
+    data.remove_abandoned()
+    if not options.ignore_disk:
+        left = plan.to_train(workspace.results(plan.record.trials), options.retry_failed)
+        with torch.random.fork_rng(devices=[]):  # this builds models
+            check_room(plan, left, workspace, data)
+    return plan_grid(grid, data, fetch=True) if plan.missing or data.folder.remote else plan
 
 
 def _parts_needed(plan: Plan) -> set[str]:

@@ -59,6 +59,9 @@ Address = Annotated[
     typer.Option(envvar="RAY_ADDRESS", metavar="HOST:PORT", help="Join a running Ray cluster."),
 ]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
+IgnoreDisk = Annotated[
+    bool, typer.Option("--ignore-disk", help="Start although the grid may not fit on the disk.")
+]
 InProcess = Annotated[
     bool,
     typer.Option(
@@ -94,6 +97,7 @@ def run(
     retry_failed: RetryFailed = False,
     checkpoint_every: CheckpointEvery = None,
     in_process: InProcess = False,
+    ignore_disk: IgnoreDisk = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     as_json: JsonOption = False,
@@ -109,7 +113,9 @@ def run(
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
 
-    options = RunOptions(address, tracking_uri, retry_failed, checkpoint_every, in_process)
+    options = RunOptions(
+        address, tracking_uri, retry_failed, checkpoint_every, in_process, ignore_disk
+    )
     try:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):  # a plugin may print
             tables = run(loaded, Workspace(workspace), DataFolder(data_dir), options)
@@ -147,6 +153,7 @@ def plan(
     retry_failed: RetryFailed = False,
     checkpoint_every: CheckpointEvery = None,
     in_process: InProcess = False,
+    ignore_disk: IgnoreDisk = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     as_json: JsonOption = False,

@@ -1,5 +1,7 @@
 import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,7 +9,9 @@ import torch
 from dabench import __version__
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.sizes import MEGABYTES, download_bytes
+from dabench.errors import InputError
 from dabench.orchestrator.cli.outlook import duration
+from dabench.orchestrator.doctor.generated import seconds_per_streamed_jpeg
 from dabench.orchestrator.doctor.timing import Pace, time_steps
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.worker import run_job
@@ -15,6 +19,8 @@ from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.footprint import footprint
 from dabench.orchestrator.grid.outlook import look_ahead
 from dabench.orchestrator.grid.workload import workloads
+from dabench.orchestrator.run import RunOptions, run
+from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.in_process import command
@@ -55,6 +61,35 @@ def test_hours_count_every_image_of_every_trial_that_is_missing_its_data(plan, t
     assert Pace(1, 0, 0).seconds(load) == 3 * 100 * 32 * 4  # three sources and the target
     validation, sketches = 0.2 * (2048 + 2344 + 1670), 3929
     assert Pace(0, 1, 0).seconds(load) == pytest.approx(3 * 10 * (validation + sketches))
+    assert Pace(1, 0, 0, streamed_jpeg=2).seconds(load) == Pace(1, 0, 0).seconds(load)
+
+
+def test_hours_on_jpeg_stores_are_at_least_those_of_decoding(plan, tmp_path):
+    [load] = workloads(plan("datasets: ['domainnet/rest:sketch']", data=tmp_path), [])
+    assert Pace(1, 3, 0, streamed_jpeg=2).seconds(load) == Pace(2, 3, 0).seconds(load)
+    assert seconds_per_streamed_jpeg(tmp_path, Hardware()) > 0
+
+
+def test_a_grid_that_may_not_fit_on_the_disk_is_refused_before_any_download(tmp_path, monkeypatch):
+    def fetch(*_):
+        raise ConnectionError("it would download now")
+
+    monkeypatch.setattr(DataFolder, "prepare", fetch)
+    grid = load_grid(None, ["source_only"], ["digits/mnist:usps"], 10)
+    places = Workspace(tmp_path / "runs"), DataFolder(tmp_path / "data")
+    size = look_ahead(grid, *places, retry_failed=False).footprint
+    needed = size.workspace_bytes + size.data_bytes  # they share a disk
+
+    def run_with(free, **options):
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
+        run(grid, *places, RunOptions(**options))
+
+    with pytest.raises(InputError, match=r"up to .* MB in .*data and .* MB in .*runs, .* free"):
+        run_with(needed - 1)
+    assert not list(tmp_path.iterdir())
+    for free, options in (needed, {}), (0, {"ignore_disk": True}):
+        with pytest.raises(ConnectionError):
+            run_with(free, **options)
 
 
 def test_timed_steps_find_a_slow_method_and_name_a_broken_one(plan, tmp_path):
