@@ -9,6 +9,7 @@ from dabench.orchestrator.tracking.client import check_uri, database_of
 from dabench.orchestrator.tracking.removal import delete_experiments
 from dabench.orchestrator.workspace.claims import Claims, deleting, read_claims
 from dabench.orchestrator.workspace.inventory import Inventory
+from dabench.orchestrator.workspace.parts import UNFINISHED
 from dabench.orchestrator.workspace.removal import Removal, plan_removal, remove_parts
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -18,6 +19,7 @@ KINDS = {
     "stages": "shared stages",
     "backbones": "frozen backbones",
     "plugins": "plugin texts",
+    UNFINISHED: "half-written files",
 }
 
 
@@ -57,6 +59,8 @@ class Deletion:
         removal, inventory, lines = self.removal, self._inventory, []
         for kind, what in KINDS.items():
             sizes = [sum(f.values()) for part, f in removal.files.items() if part.startswith(kind)]
+            if kind == UNFINISHED:  # each is a thing of its own
+                sizes = [*removal.files.get(kind, {}).values()]
             is_weights = removal.weights_only and kind == "trials"
             lines.append(Freed("weights of trials" if is_weights else what, len(sizes), sum(sizes)))
         grids = removal.grids

@@ -7,6 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -14,7 +15,13 @@ from dabench.errors import InputError
 from dabench.orchestrator.environment import environment
 from dabench.orchestrator.model.trained import Trained
 from dabench.orchestrator.model.values import as_exported, as_input, export_scale
-from dabench.orchestrator.tracking.client import check_uri, describe, experiment_name, open_client
+from dabench.orchestrator.tracking.client import (
+    check_uri,
+    describe,
+    experiment_name,
+    open_client,
+    patient,
+)
 from dabench.orchestrator.workspace.workspace import Workspace
 
 MLFLOW_WRAPPER = Path(__file__).with_name("mlflow_wrapper.py")
@@ -50,7 +57,7 @@ def log_to_mlflow(trained: Trained, workspace: Workspace, uri: str | None) -> st
     check_uri(uri)
     client, program = open_client(workspace, uri), to_pt2(trained)
     try:
-        with environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+        with patient(), environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
             return _log(trained, program, client, uri)
     except Exception as error:  # each of MLflow's back ends has its own kinds of error
         raise InputError(f"MLflow did not take the model: {describe(error)}.") from error
@@ -73,6 +80,7 @@ def _log(trained: Trained, program: bytes, client: Any, uri: str | None) -> str:
             artifacts={"program": str(file)},
             pip_requirements=[f"torch=={torch.__version__.partition('+')[0]}", "pandas"],
             metadata=origin(trained),
+            signature=_signature(trained),
         )
         model = client.create_logged_model(
             experiment.experiment_id,
@@ -83,6 +91,15 @@ def _log(trained: Trained, program: bytes, client: Any, uri: str | None) -> str:
         client.log_model_artifacts(model.model_id, folder)
     client.finalize_logged_model(model.model_id, "READY")
     return model.model_uri
+
+
+def _signature(trained: Trained) -> Any:
+    """A server reads JSON's numbers as this type. Without it, they would be int64."""
+    from mlflow.models import ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
+    kind = np.dtype("float32" if export_scale(trained.classifier) else "uint8")
+    return ModelSignature(Schema([TensorSpec(kind, (-1, trained.classifier.channels, -1, -1))]))
 
 
 def origin(trained: Trained) -> dict[str, object]:

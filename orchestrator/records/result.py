@@ -55,7 +55,5 @@ class Result:
         fields = load_checked(content)
         if fields["status"] not in get_args(Status):
             raise ValueError("The record has an unknown status.")
-        if fields["status"] == "running" and time.time() - fields["updated"] > SILENCE_SECONDS:
-            fields["status"] = "stopped"
         history = [from_stored(Evaluation, point) for point in fields["history"]]
         return from_stored(cls, fields | {"history": history})

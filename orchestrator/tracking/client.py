@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,13 @@ from typing import Any
 from filelock import FileLock
 
 from dabench.errors import InputError
-from dabench.orchestrator.tracking.database import REBUILD, check_database, follow_move
+from dabench.orchestrator.environment import environment
+from dabench.orchestrator.tracking.database import (
+    REBUILD,
+    check_database,
+    create_whole,
+    follow_move,
+)
 from dabench.orchestrator.workspace.workspace import Workspace
 
 NO_CONTACT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
@@ -19,6 +26,8 @@ DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+# A server passes a whole model on to its bucket before it answers.
+FOR_UPLOADS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3", "MLFLOW_HTTP_REQUEST_TIMEOUT": "600"}
 SAGEMAKER = r"arn:aws[a-z-]*:sagemaker:"
 DATABRICKS = r"databricks($|://)"
 DATABRICKS_PREFIX = "/Shared/dabench-"  # Databricks names an experiment by an absolute path
@@ -57,12 +66,20 @@ def open_client(workspace: Workspace, uri: str | None) -> Any:
         if not uri:
             check_database(database_of(workspace))
         try:
+            if not uri:
+                create_whole(database_of(workspace), lambda new: MlflowClient(f"sqlite:///{new}"))
             client = MlflowClient(uri or own_store(workspace))
         except Exception as error:  # each of MLflow's back ends has its own kinds of error
             raise InputError(f"{explain(error, workspace, uri)}.") from error
         if not uri:
             follow_move(database_of(workspace))
     return client
+
+
+def patient() -> AbstractContextManager[None]:
+    """Longer limits, for an upload. Those that the user has set stay."""
+    ours = {name for name in FOR_UPLOADS if os.environ.get(name) in (None, DEFAULTS[name])}
+    return environment({name: FOR_UPLOADS[name] for name in ours})
 
 
 def lock(workspace: Workspace, name: str) -> FileLock:

@@ -1,6 +1,9 @@
-"""Looks after the workspace's own `mlflow.db`, in the two ways that MLflow's API cannot."""
+"""Looks after the workspace's own `mlflow.db`, in the ways that MLflow's API cannot."""
 
+import shutil
 import sqlite3
+import uuid
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +19,18 @@ ADDRESSES = {
     "logged_models": "artifact_location",
     "model_versions": "storage_location",
 }
+
+
+def create_whole(database: Path, create: Callable[[Path], object]) -> None:
+    """MLflow makes its tables one by one, and cannot go on from where a kill has stopped it."""
+    if database.exists():
+        return
+    shutil.rmtree(scratch := database.parent / ".locks" / "new-database", ignore_errors=True)
+    scratch.mkdir(parents=True)
+    # MLflow remembers each name that it has opened, and would not create that one again.
+    create(new := scratch / f"{uuid.uuid4().hex}.db")
+    new.replace(database)
+    shutil.rmtree(scratch)
 
 
 def check_database(database: Path) -> None:

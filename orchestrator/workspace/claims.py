@@ -147,8 +147,6 @@ def read_claims(workspace: Workspace, own: str | None = None) -> Claims:
     """A caller with a claim of its `own` also removes the claims of dead commands."""
     folder = workspace.folder
     files = folder.files(".locks")
-    # The times of two files come from one clock, whereas two machines' clocks may differ.
-    now = files[own].modified if own in files else time.time()
     uses, is_deleting = [], False
     for file, info in files.items():
         if file == own or not (named := re.fullmatch(CLAIM_FILE, file)):
@@ -156,7 +154,7 @@ def read_claims(workspace: Workspace, own: str | None = None) -> Claims:
         kind, host = named.groups()
         lock = _lock_of(workspace, file)
         held = _is_held(lock) if host == _host() else None
-        if not (now - info.modified < SILENCE_SECONDS if held is None else held):
+        if not (folder.now() - info.modified < SILENCE_SECONDS if held is None else held):
             if own:
                 with suppress(StorageError):
                     folder.remove(file)

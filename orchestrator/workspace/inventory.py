@@ -12,12 +12,13 @@ from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.workspace.claims import Claims
 from dabench.orchestrator.workspace.parts import (
     PART_FOLDERS,
+    UNFINISHED,
     has_weights,
     part_of,
     parts_of_grid,
     parts_used_by,
 )
-from dabench.orchestrator.workspace.storage import FileInfo, Folder
+from dabench.orchestrator.workspace.storage import FileInfo, Folder, is_staged
 from dabench.orchestrator.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -29,17 +30,22 @@ class Inventory:
     def __init__(self, workspace: Workspace, claims: Claims) -> None:
         self.workspace, self.claims = workspace, claims
         self.files: dict[str, dict[str, FileInfo]] = {}  # by part
-        for folder in PART_FOLDERS:
-            for file, info in workspace.folder.files(folder).items():
-                if part := part_of(file):
+        self._grid_files = workspace.folder.files("grids")
+        folders = map(workspace.folder.files, PART_FOLDERS)
+        for found in *folders, self._grid_files, workspace.folder.staged_at_top():
+            for file, info in found.items():
+                if part := part_of(file) or (UNFINISHED if is_staged(file) else None):
                     self.files.setdefault(part, {})[file] = info
         self.trials = {part for part in self.files if part.startswith("trials/")}
         records = {name: f"grids/{name}/grid.json" for name in workspace.grid_names()}
-        self._grid_files = workspace.folder.files("grids")
         self.grids = self._read(records, GridRecord.from_json)  # None for a damaged one
         self.results = self._read(
             self._trial_files("attempt.json", "result.json"), Result.from_json
         )
+        for trial, result in self.results.items():
+            self.results[trial] = result and workspace.unless_silent(
+                f"{trial}/attempt.json", result
+            )
         self._specs = self._read(self._trial_files("spec.json"), _parse_spec)
 
     def size(self, parts: Iterable[str]) -> int:
@@ -89,8 +95,9 @@ class Inventory:
 
     @cached_property
     def busy(self) -> set[str]:
-        """The parts that running commands need."""
-        return self.claims.parts | self._training
+        """The parts that running commands need. Any of them may be writing a file."""
+        writing = {UNFINISHED} if self.claims.uses or self._training else set()
+        return self.claims.parts | self._training | writing
 
     @cached_property
     def unlisted(self) -> set[str]:
@@ -120,7 +127,7 @@ class Inventory:
         if spec := self._specs.get(trial):
             return parts_used_by(spec, result.source_stage)
         # A finished trial whose spec is damaged or lost may use anything.
-        return self.files.keys() - self.trials if result.final else set()
+        return self.files.keys() - self.trials - {UNFINISHED} if result.final else set()
 
     def _trial_files(self, *names: str) -> dict[str, str]:
         """Per trial, the last of these files that it has."""

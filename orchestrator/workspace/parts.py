@@ -16,6 +16,7 @@ PART = (
     r"|plugins/[0-9a-f]{16}(?=/)|backbones/[0-9a-f]{16}(?=\.safetensors$)"
 )
 PART_FOLDERS = "trials", "stages", "plugins", "backbones"
+UNFINISHED = "unfinished"  # the half-written files that kills have left outside those parts
 
 
 def part_of(file: str) -> str | None:

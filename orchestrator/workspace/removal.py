@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dabench.errors import InputError
 from dabench.orchestrator.records.checksum import dump_with_checksum, load_checked
 from dabench.orchestrator.workspace.inventory import Inventory
-from dabench.orchestrator.workspace.parts import is_weights
+from dabench.orchestrator.workspace.parts import UNFINISHED, is_weights
 from dabench.orchestrator.workspace.workspace import Workspace
 
 
@@ -23,7 +23,7 @@ def plan_removal(
 ) -> Removal:
     _refuse_doubt(inventory, names, weights_only)
     asked = {part for name in names for part in inventory.used_by(inventory.listed_by(name))}
-    asked |= inventory.unlisted if unlisted else set()
+    asked |= inventory.unlisted if unlisted else {UNFINISHED}
     others = inventory.grids.keys() - names
     in_use = inventory.busy.union(*map(inventory.listed_by, others))
     trials = (asked & inventory.trials) - in_use

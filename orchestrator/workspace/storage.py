@@ -3,10 +3,13 @@
 import errno
 import hashlib
 import os
+import re
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +17,8 @@ from urllib.parse import urlsplit
 from platformdirs import user_cache_path
 
 from dabench.errors import InputError
+
+STAGED = r"\.[0-9a-f]{32}\.part"  # the name of a file until it is whole
 
 
 class StorageError(InputError):
@@ -101,6 +106,28 @@ class Folder:
             return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
         return []
 
+    def age(self, name: str) -> float:
+        """The seconds since a file was written, or 0 if it is gone."""
+        with self._explained(), suppress(FileNotFoundError):
+            return self.now() - self._fs.modified(self._path(name)).timestamp()
+        return 0.0
+
+    def now(self) -> float:
+        """By the clock that dates the files. Those of the machines that write them may differ."""
+        return time.time() + self._clock_lead
+
+    @cached_property
+    def _clock_lead(self) -> float:
+        probe = f".locks/clock-{uuid.uuid4().hex}"
+        try:
+            self.write(probe, b"")
+            with self._explained():
+                lead = self._fs.modified(self._path(probe)).timestamp() - time.time()
+            self.remove(probe)
+        except StorageError:  # it may only be read
+            return 0.0
+        return lead
+
     def files(self, folder: str) -> dict[str, FileInfo]:
         """Every file below a folder, by the name that `read` takes. A link counts as one file."""
         with self._explained():
@@ -113,6 +140,16 @@ class Folder:
                 for path, info in self._fs.find(f"{self._path(folder)}/", detail=True).items()
                 if info["type"] == "file"
             }
+
+    def staged_at_top(self) -> dict[str, FileInfo]:
+        """`files` looks only into folders. S3 never shows a file that is not whole."""
+        names = [] if self.remote else filter(is_staged, self.names())
+        found = {}
+        for name in names:
+            with suppress(FileNotFoundError):
+                info = Path(self._path(name)).stat()
+                found[name] = FileInfo(info.st_size, info.st_mtime)
+        return found
 
     def remove(self, name: str) -> None:
         with self._explained(), suppress(FileNotFoundError):
@@ -172,6 +209,11 @@ class Folder:
                     "or move the folder to a larger disk, and run the same command again."
                 ) from error
             raise StorageError(f"Cannot use {self.uri}: {error}") from error
+
+
+def is_staged(name: str) -> bool:
+    """Whether this file is being written, or its writer was killed."""
+    return bool(re.fullmatch(STAGED, name.rpartition("/")[2]))
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -12,7 +12,7 @@ from dabench.errors import InputError
 from dabench.names import choose
 from dabench.orchestrator.records.checksum import dump_with_checksum, load_checked
 from dabench.orchestrator.records.grid import GridRecord
-from dabench.orchestrator.records.result import Result
+from dabench.orchestrator.records.result import SILENCE_SECONDS, Result
 from dabench.orchestrator.records.spec import (
     TrialSpec,
     name_by_content,
@@ -124,8 +124,14 @@ class Workspace:
             contents = self.folder.read_many([f"trials/{trial_id}/{file}" for trial_id in unknown])
             for trial_id, content in zip(unknown, contents, strict=True):
                 if content is not None:
-                    results[trial_id] = self._parse(f"trials/{trial_id}/{file}", content)
+                    path = f"trials/{trial_id}/{file}"
+                    results[trial_id] = self.unless_silent(path, self._parse(path, content))
         return results
+
+    def unless_silent(self, path: str, result: Result) -> Result:
+        """A running trial whose worker no longer renews its record has stopped."""
+        is_silent = result.status == "running" and self.folder.age(path) > SILENCE_SECONDS
+        return replace(result, status="stopped") if is_silent else result
 
     def save_attempt(self, trial_id: str, attempt: Result) -> None:
         self.folder.write(f"trials/{trial_id}/attempt.json", attempt.to_json())

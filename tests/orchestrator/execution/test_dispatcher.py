@@ -158,7 +158,7 @@ def test_a_job_that_no_node_can_take_says_what_it_waits_for(run):
 def test_a_worker_whose_heartbeat_has_stopped_is_reported(run, monkeypatch):
     monkeypatch.setattr(monitor_module, "STALL_SECONDS", 0)
     run.dispatcher.started(job := run.dispatcher.next_job())
-    run.workspace.save_attempt(job.spec.id, Result("running", updated=1.0))
+    run.workspace.save_attempt(job.spec.id, Result("running", updated=0.0))
     run.dispatcher.tick()
     told = run.told[job.spec.id]
     assert told.status == "running" and "its worker does not answer" in told.error

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -70,6 +71,22 @@ def test_deleting_a_grid_frees_what_it_alone_uses_and_what_the_list_promised(lab
     assert [lab.folder.names(name) for name in ("plugins", "logs", "grids", "stages")] == [
         [], ["base.log"], ["base"], [f"{'b' * 16}-cpu1.2", f"{'b' * 16}-cpu1.done"],
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("arguments", [["--unlisted"], ["paper"], ["paper", "--weights"]])
+def test_what_kills_left_half_written_is_counted_and_freed(lab, arguments):
+    delete(lab, "--unlisted")
+    places = "", "stages", "backbones", "plugins", "grids/paper"
+    files = [Path(str(lab), place, f".{'0' * 32}.part") for place in places]
+    for file in files:
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(bytes(1000))
+    assert "No grid uses 5.0 kB" in command("grid", "list", "--workspace", lab).output
+    with claims.using(lab, "other") as claim:  # it may be their writer
+        claim.need(["other"], [])
+        assert "nothing to delete" in delete(lab, "--unlisted")
+    assert re.search(r"half-written files +5 +5\.0 kB", delete(lab, *arguments))
+    assert not any(file.exists() for file in files)
 
 
 def test_a_trial_that_left_its_grid_goes_only_on_request(lab):

@@ -1,10 +1,21 @@
+import os
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
 from dabench.errors import InputError, RunAborted
-from dabench.orchestrator.tracking.client import artifact_folder, check_uri, experiment_name
+from dabench.orchestrator.tracking.client import (
+    DEFAULTS,
+    artifact_folder,
+    check_uri,
+    experiment_name,
+    open_client,
+    patient,
+)
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.in_process import command
 from support.made_up import MadeUpGrid
@@ -56,3 +67,34 @@ def test_a_database_of_another_mlflow_is_named_with_the_same_remedy(runs):
         connection.execute("UPDATE alembic_version SET version_num = 'later'")
     with pytest.raises(RunAborted, match=r"mlflow\.db cannot be used: .* Delete it"):
         command("sync", "--workspace", runs)
+
+
+KILLED_WHILE_CREATING = """
+import os, signal, sys
+from sqlalchemy import Engine, event
+from dabench.orchestrator.tracking.client import open_client
+from dabench.orchestrator.workspace.workspace import Workspace
+
+@event.listens_for(Engine, "after_cursor_execute")
+def kill(connection, cursor, statement, *_):
+    if "CREATE TABLE _alembic_tmp" in statement:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+open_client(Workspace(sys.argv[1]), None)
+"""
+
+
+@pytest.mark.slow
+def test_a_kill_while_the_database_is_created_does_no_harm(tmp_path):
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_CREATING, tmp_path])
+    assert killed.returncode == -signal.SIGKILL
+    assert open_client(Workspace(tmp_path), None).create_experiment("grid")
+    assert [path.name for path in tmp_path.rglob("*.db*")] == ["mlflow.db"]
+
+
+def test_an_upload_may_take_longer_unless_the_user_has_set_a_limit(monkeypatch):
+    monkeypatch.setenv(timeout := "MLFLOW_HTTP_REQUEST_TIMEOUT", DEFAULTS[timeout])
+    monkeypatch.setenv(retries := "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    with patient():
+        assert (os.environ[timeout], os.environ[retries]) == ("600", "1")
+    assert os.environ[timeout] == "15"

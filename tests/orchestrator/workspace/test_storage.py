@@ -1,12 +1,15 @@
+import os
 import resource
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
 from dabench.errors import InputError
 from dabench.orchestrator.records.result import Result
+from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.storage import Folder, StorageError
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.racing import assert_that_the_first_wins_whole
@@ -24,12 +27,27 @@ def test_a_lingering_worker_cannot_undo_a_result(tmp_path):
     assert (workspace.result("trial").status, workspace.result("trial").steps) == ("done", 9)
 
 
-def test_a_trial_that_has_gone_silent_counts_as_stopped(tmp_path):
-    workspace = Workspace(tmp_path)
-    workspace.save_attempt("old", Result("running", updated=0))
-    workspace.save_attempt("new", Result("running"))
+@pytest.mark.parametrize(("worker", "reader"), [(0, 0), (-600, 0), (600, 0), (0, 600), (0, -600)])
+def test_a_trial_that_has_gone_silent_counts_as_stopped_whatever_the_clocks_say(
+    worker, reader, tmp_path, monkeypatch
+):
+    workspace, now = Workspace(tmp_path), time.time()
+    for name in "old", "new":
+        workspace.save_attempt(name, Result("running", updated=now + worker))
+    os.utime(tmp_path / "trials/old/attempt.json", (now - 70, now - 70))
+    monkeypatch.setattr(time, "time", lambda: now + reader)
     states = [result.status for result in workspace.results(["old", "new", "other"]).values()]
     assert states == ["stopped", "running", "pending"]
+
+
+def test_a_run_removes_the_half_written_weights_that_no_one_is_writing(tmp_path):
+    (folder := tmp_path / "_weights" / "0123").mkdir(parents=True)
+    files = [folder / name for name in (f".{'a' * 32}.part", f".{'b' * 32}.part", "whole")]
+    for file, hours in zip(files, (2, 0, 2), strict=True):
+        file.touch()
+        os.utime(file, (time.time() - 3600 * hours,) * 2)
+    DataFolder(tmp_path).remove_abandoned()
+    assert [file.exists() for file in files] == [False, True, True]
 
 
 def test_a_write_that_fails_half_way_leaves_the_old_file(tmp_path):
@@ -55,7 +73,7 @@ def test_a_full_disk_ends_the_run_and_says_what_to_change(user):
     done = subprocess.run(
         [
             *(*isolated, "sh", "-c", 'mount -t tmpfs -o size=2m none dabench-runs && exec "$@"'),
-            *("sh", sys.executable, "-m", "dabench", "grid", "run", grid),
+            *("sh", sys.executable, "-m", "dabench", "grid", "run", grid, "--ignore-disk"),
         ],
         cwd=user.folder,
         env=user.environment,
