@@ -27,7 +27,7 @@ class Likeliest:
         outputs = logits.shape[1]
         count = min(max(MOST_BYTES // (BYTES_PER_CLASS * images), 1), outputs)
         values, classes = logits.float().log_softmax(1).topk(count)
-        return cls(values.clamp(min=LOWEST).half(), classes.int(), outputs)
+        return cls(values.clamp(min=LOWEST), classes.int(), outputs)
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
@@ -36,7 +36,9 @@ class Likeliest:
 
     def to_file(self, rows: np.ndarray) -> dict[str, Tensor]:
         """`rows` are the images' places in their domain, in ascending order."""
-        return vars(self) | {
+        return {
+            "log_probabilities": self.log_probabilities.half(),
+            "classes": self.classes,
             "outputs": torch.tensor(self.outputs),
             "rows": torch.tensor(rows).int(),
         }
