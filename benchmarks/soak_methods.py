@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from dabench.methods import Batch, Losses
-from dabench.methods.adda import ADDA
-from dabench.methods.dann import DANN
+from dabench.methods.adaptation.adda import ADDA
+from dabench.methods.adaptation.dann import DANN
 
 PAUSE = 0.1
 

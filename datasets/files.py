@@ -6,12 +6,13 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dabench.datasets.archives import is_archive, unpack
 from dabench.errors import InputError
+from dabench.log import log
 
 if TYPE_CHECKING:
     from dabench.datasets.store import Store
@@ -87,7 +88,7 @@ class Files:
         return NotAvailable(f"There is no {what} in {', '.join(map(str, self.sources))}.")
 
     def warn(self, message: str) -> None:
-        self._say(f"Warning: {message}")
+        self._once(message, log.warning)
 
     def shown(self, path: Path) -> Path:
         """The path as the user knows it: within its archive, not in the scratch folder."""
@@ -96,11 +97,11 @@ class Files:
                 return archive / path.relative_to(folder)
         return path
 
-    def _say(self, message: str) -> None:
-        """Prints each message once, however many domains it concerns."""
+    def _once(self, message: str, say: Callable[[str], None]) -> None:
+        """However many domains it concerns."""
         if message not in self._said:
             self._said.add(message)
-            print(message, file=sys.stderr)
+            say(message)
 
     def _only_one(self, places: Mapping[Path, Path], archive: Path | None) -> Path:
         """The first match wins over identical files, and over matches in its own subfolders."""
@@ -123,7 +124,7 @@ class Files:
         if unopened and archive.name not in self.published:
             self.warn(f"{archive} is read. These were not opened: {some_of(unopened)}.")
         else:
-            self._say(f"Reading {archive}.")
+            self._once(f"Reading {archive}.", partial(print, file=sys.stderr))
 
     def _roots(self, optional: bool) -> Iterator[tuple[Path, Path | None]]:
         """Each folder to search, and the archive that it came from.

@@ -15,8 +15,7 @@ from dabench.datasets.manifest import (
     stores_in,
 )
 from dabench.datasets.registry import find_suite
-from dabench.datasets.suite import Domain, Suite
-from dabench.datasets.user_suite import add_command
+from dabench.datasets.suite import Domain, Suite, add_command
 from dabench.errors import InputError
 
 

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -30,6 +30,7 @@ from dabench.datasets.manifest import (
 )
 from dabench.datasets.suite import UNLABELLED, Domain, Example, LazyExamples
 from dabench.errors import InputError
+from dabench.log import log
 
 
 class IndexRow(NamedTuple):
@@ -76,7 +77,7 @@ def stage(
     classes: Sequence[str],
     items: Iterable[Example | LazyExamples],
     unreadable: list[str],
-    warn: Callable[[str], None] | None = None,
+    name_blank: bool = False,
 ) -> Manifest | None:
     """Write a domain's pixels and index, or return None if it has no readable image."""
     name, already_unreadable = f"{suite}/{domain.name}", len(unreadable)
@@ -90,8 +91,8 @@ def stage(
     fingerprint = _write_index(folder / INDEX, sorted(rows), classes, shape, domain.scales)
     darkest, means, brightest = zip(*levels, strict=True)
     blank = [row.name for i, row in enumerate(rows) if brightest[i] - darkest[i] < LEAST_CONTRAST]
-    if blank and warn:
-        warn(blank_warning(blank))
+    if blank and name_blank:
+        log.warning(blank_warning(blank))
     return Manifest(
         suite,
         domain.name,

@@ -1,6 +1,5 @@
 """Loads images from the store to the device, one batch ahead of the training step."""
 
-import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -8,8 +7,7 @@ import torch
 from torch import Tensor
 
 from dabench.datasets.store import Store
-
-log = logging.getLogger(__name__)
+from dabench.log import log
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

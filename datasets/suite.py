@@ -21,6 +21,7 @@ A domain's reader takes `Files` and yields one `Example` per image:
   files have their checksums, or if dabench downloaded it. See `origin.py`.
 """
 
+import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -186,7 +187,8 @@ class Suite:
     read_classes: Callable[["Files"], Sequence[str]] | None = None  # overrides `classes`
     added_from: str = ""  # the PATH of a user's own suite
     # Per target domain, how many of its images each other domain has in its training split.
-    shared_images: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    # None if they were not counted.
+    shared_images: Mapping[str, Mapping[str, int]] | None = field(default_factory=dict)
 
     def domain(self, name: str) -> Domain:
         return next(domain for domain in self.domains if domain.name == name)
@@ -197,6 +199,11 @@ class Suite:
         return tuple(dict.fromkeys([protocol.ranked_by, *shown]))
 
     def warnings_for(self, task: Task) -> list[str]:
+        if self.shared_images is None:
+            return [
+                f"An older dabench added {self.name}, and did not check whether its domains share "
+                f"images. To check, run: {add_command(self.name, self.added_from)}"
+            ]
         shared = self.shared_images.get(task.target, {})
         return [
             f"In {task}, the source {source} holds {shared[source]:,} of the target's images, "
@@ -209,3 +216,7 @@ class Suite:
         """The first recipe that exists: the task's, its target's, a source's, the suite's."""
         names = (task.name, task.target, *task.sources)
         return next((self.refinements[n] for n in names if n in self.refinements), self.recipe)
+
+
+def add_command(name: str, path: str) -> str:
+    return f"dabench data add {name} {shlex.quote(path)}"

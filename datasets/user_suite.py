@@ -1,7 +1,6 @@
 """A user's suite as the data folder records it, in `<suite>/_suite.json`."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +8,7 @@ from typing import NoReturn
 
 from dabench.datasets.files import Files, is_clutter
 from dabench.datasets.manifest import DamagedData, Manifest, manifest_path, read_copy
-from dabench.datasets.suite import Domain, Protocol, Recipe, Suite
-from dabench.datasets.unchecked_suite import UncheckedSuite
+from dabench.datasets.suite import Domain, Protocol, Recipe, Suite, add_command
 from dabench.errors import InputError
 from dabench.fields import from_stored
 
@@ -34,8 +32,7 @@ class Definition:
     sources: list[str]  # the domains whose training images have labels
     tested: list[str]  # the domains that have a test split
     image_size: int
-    # As in `Suite`. The first release did not count them.
-    shared_images: dict[str, dict[str, int]] | None = None
+    shared_images: dict[str, dict[str, int]] | None = None  # as in `Suite`
 
 
 def define(
@@ -56,10 +53,6 @@ def define(
     )
 
 
-def add_command(name: str, path: str) -> str:
-    return f"dabench data add {name} {shlex.quote(path)}"
-
-
 def user_suite_names(data_dir: Path) -> list[str]:
     names = (file.parent.name for file in data_dir.glob(f"*/{FILE}"))
     return sorted(name for name in names if not is_clutter(name))
@@ -75,10 +68,7 @@ def read_user_suite(data_dir: Path, name: str) -> Suite:
     except (ValueError, TypeError, LookupError) as error:
         cause = "it cannot be read as a suite"
         raise DamagedData(file, cause, add_command(name, "PATH")) from error
-    suite = as_suite(name, definition)
-    if definition.shared_images is None:
-        return UncheckedSuite(**vars(suite), data_dir=data_dir, add_command=command)
-    return suite
+    return as_suite(name, definition)
 
 
 def _agrees_with_manifests(definition: Definition, data_dir: Path, name: str) -> bool:
@@ -114,7 +104,7 @@ def as_suite(name: str, definition: Definition) -> Suite:
         },
         protocols=PROTOCOLS,
         added_from=definition.path,
-        shared_images=definition.shared_images or {},
+        shared_images=definition.shared_images,
     )
 
 

@@ -9,7 +9,6 @@ from dabench.methods.networks.heads import Prediction
 from dabench.methods.online import OnlineMethod, OnlineSettings
 from dabench.methods.optimizer import Group, Optimizer
 from dabench.methods.registry import find_method, list_methods
-from dabench.methods.released_paths import add_released_paths
 from dabench.methods.settings import SemiSettings, Settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
 
@@ -38,5 +37,3 @@ __all__ = [
     "first_steps",
     "list_methods",
 ]
-
-add_released_paths()

@@ -1,11 +1,11 @@
 """Two runs at once under one name, such as `default`, write the same tables."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
+from dabench.log import log
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -37,4 +37,4 @@ def restore_record(workspace: Workspace, grid: GridRecord) -> None:
 
 
 def _warn(warning: str) -> None:
-    print(f"Warning: {warning} {ADVICE}", file=sys.stderr)
+    log.warning(f"{warning} {ADVICE}")

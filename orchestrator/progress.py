@@ -4,11 +4,13 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, Self
 
 from rich.console import Console
 from rich.live import Live
 
+from dabench.log import warnings_to
 from dabench.orchestrator.execution.streams import SafeStream
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
@@ -32,7 +34,7 @@ class Progress:
             console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self._is_live = live and self._console.is_terminal
-        self._trials = trials
+        self._trials, self._stack = trials, ExitStack()
         self._running: dict[str, Result] = {}
         self._ended: Counter[str] = Counter()
         self._shares_done: dict[str, float] = {}  # per trial, from 0 to 1
@@ -43,6 +45,7 @@ class Progress:
         self._next_reminder: dict[str, float] = {}
 
     def __enter__(self) -> Self:
+        self._stack.enter_context(warnings_to(lambda warning: self.say(f"Warning: {warning}")))
         if self._is_live:
             self._live.start()
             self._live.update("Starting Ray…")
@@ -50,6 +53,7 @@ class Progress:
 
     def __exit__(self, *error: object) -> None:
         self._live.stop()
+        self._stack.close()
 
     def say(self, line: str) -> None:
         self._console.print(line)

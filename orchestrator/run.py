@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from dabench.errors import RunAborted
+from dabench.log import log
 from dabench.methods.networks.backbones import find_backbone
 from dabench.orchestrator.execution.features import compute_features
 from dabench.orchestrator.execution.in_process import InProcess
@@ -83,7 +84,7 @@ def _run(
     results = workspace.results(plan.record.trials)
     missing = plan.to_train(results, options.retry_failed)
     for warning in plan.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        log.warning(warning)
     trials = count_of_trials(len(results))
     print(f"{grid.name}: {trials}, {len(missing)} to train.", file=sys.stderr)
 
@@ -154,10 +155,9 @@ def _rank(
     restore_record(workspace, plan.record)
     tables.save(workspace)
     if problem := tracker.finish(tables, patience):
-        print(
-            f"Warning: MLflow is not up to date: {problem}. No result is lost: "
-            f"the next run or `dabench sync {plan.grid.name}` fills it in.",
-            file=sys.stderr,
+        log.warning(
+            f"MLflow is not up to date: {problem}. No result is lost: "
+            f"the next run or `dabench sync {plan.grid.name}` fills it in."
         )
     return tables
 

@@ -79,7 +79,7 @@ def own(tmp_path_factory):
     write_folders(root, domains=("lab", "studio"), each=4)
     for i in range(5):
         tiny_folders.write_image(root / "field" / f"{i}.jpg")
-    add_suite("mine", root, data_dir, warn=pytest.fail)
+    add_suite("mine", root, data_dir)
     return data_dir
 
 

@@ -50,7 +50,7 @@ def write_shop(root):
 
 
 def added(root, data_dir):
-    add_suite("shop", root, data_dir, print)
+    add_suite("shop", root, data_dir)
     return data_dir
 
 

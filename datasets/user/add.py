@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,23 +19,21 @@ from dabench.datasets.user.storage import stored_as
 from dabench.datasets.user.survey import Survey, survey
 from dabench.datasets.user_suite import FILE, READER_VERSION, Definition, define, user_suite_names
 from dabench.errors import InputError
+from dabench.log import log, reworded
 from dabench.names import normalize
-
-LATER_SUITES = ("visda",)  # the first release let users give these names to their own suites
 
 
 def add_suite(
     name: str,
     path: Path,
     data_dir: Path,
-    warn: Callable[[str], None],
     skip_unreadable: bool = False,
     skip_conflicting: bool = False,
 ) -> list[Manifest]:
     name, path = _suite_name(name, data_dir), path.expanduser().resolve()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    with scratch_folder(data_dir, name) as scratch:
+    with scratch_folder(data_dir, name) as scratch, ExitStack() as stack:
         root = _unpacked(path, scratch / "unpacked") if is_archive(str(path)) else path
         folder, extracted = root if root.is_dir() else root.parent, scratch / "extracted"
 
@@ -42,21 +41,19 @@ def add_suite(
             message = message.replace(str(extracted), str(folder))
             return message if root == path else message.replace(str(root), str(path))
 
-        def tell(message: str) -> None:
-            warn(as_the_user_knows_it(message))
-
+        stack.enter_context(reworded(as_the_user_knows_it))
         try:
-            found = survey(root, extracted, tell, skip_conflicting)
+            found = survey(root, extracted, skip_conflicting)
             sources = [d for d, images in found.domains.items() if _can_be_a_source(images)]
             if not sources:
                 raise InputError("Only test images have labels. A source needs training labels.")
             roots = extracted, folder
-            manifests = _stage_all(name, found, roots, scratch / "staged", skip_unreadable, tell)
+            manifests = _stage_all(name, found, roots, scratch / "staged", skip_unreadable)
         except InputError as error:
             raise InputError(as_the_user_knows_it(str(error))) from error
         copies = find_copies(found.domains)
         for warning in copy_warnings(copies):
-            tell(warning)
+            log.warning(warning)
         definition = define(str(path), manifests, sources, count_shared(copies))
         _replace_suite(name, definition, manifests, scratch / "staged", data_dir)
     return manifests
@@ -66,18 +63,12 @@ def _suite_name(typed: str, data_dir: Path) -> str:
     name = normalize(typed)
     if not re.fullmatch(r"[a-z0-9][a-z0-9_]{0,63}", name):
         raise InputError(f"'{typed}' cannot name a suite. Use up to 64 letters, digits, - and _.")
-    if name in built_in_suites() and not _is_free(name, data_dir):
+    if name in built_in_suites() and name not in user_suite_names(data_dir):
         raise InputError(
             f"{name} is a built-in suite. Choose another name, or run: "
             f"dabench data prepare {name} --from PATH"
         )
     return name
-
-
-def _is_free(name: str, data_dir: Path) -> bool:
-    """Whether a user's suite may take a built-in name: not once that suite's data is prepared."""
-    is_users = name in user_suite_names(data_dir)
-    return is_users or (name in LATER_SUITES and not any(data_dir.glob(f"{name}/*.json")))
 
 
 def _unpacked(archive: Path, folder: Path) -> Path:
@@ -97,20 +88,19 @@ def _stage_all(
     roots: Sequence[Path],
     folder: Path,
     skip: bool,
-    warn: Callable[[str], None],
 ) -> list[Manifest]:
     unreadable: list[str] = []
     staged = {}
     for name, images in found.domains.items():
         examples = list(_examples(images, found, roots))
-        domain = stored_as(Domain(name, lambda _: (), version=READER_VERSION), examples, warn)
+        domain = stored_as(Domain(name, lambda _: (), version=READER_VERSION), examples)
         staged[name] = stage(
-            folder / name, suite, domain, found.classes, examples, unreadable, warn
+            folder / name, suite, domain, found.classes, examples, unreadable, name_blank=True
         )
     if unreadable and not skip:
         raise unreadable_error(unreadable)
     for line in unreadable:
-        warn(f"Skipped {line}")
+        log.warning(f"Skipped {line}")
     if empty := [name for name, m in staged.items() if m is None or "train" not in m.counts]:
         raise InputError(f"No training image of the domain {empty[0]} can be read.")
     return list(filter(None, staged.values()))

@@ -3,18 +3,19 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.text import plain_number
 from dabench.errors import InputError
+from dabench.log import log
 
 INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\ufeff]")
 
 
 def map_classes(
-    domains: Mapping[str, Sequence[UserImage]], order: Sequence[str], warn: Callable[[str], None]
+    domains: Mapping[str, Sequence[UserImage]], order: Sequence[str]
 ) -> tuple[list[str], dict[str, int]]:
     """The classes, in `order` or else sorted, and the index of each label as it was typed."""
     labels = {name: {i.label for i in images if i.label} for name, images in domains.items()}
@@ -24,16 +25,14 @@ def map_classes(
             f"No image has a label in the domains {', '.join(list(domains)[:5])}. At least "
             "one domain needs classes, as in PATH/<domain>/<class>/<image>."
         )
-    meant = _merge_spellings(domains, warn)
+    meant = _merge_spellings(domains)
     classes = list(dict.fromkeys(meant[label] for label in order or sorted(meant, key=_sort_key)))
     _check_overlap({name: {meant[label] for label in typed} for name, typed in labels.items()})
     indices = {name: index for index, name in enumerate(classes)}
     return classes, {label: indices[name] for label, name in meant.items()}
 
 
-def _merge_spellings(
-    domains: Mapping[str, Sequence[UserImage]], warn: Callable[[str], None]
-) -> dict[str, str]:
+def _merge_spellings(domains: Mapping[str, Sequence[UserImage]]) -> dict[str, str]:
     """The class that each label means.
 
     `Alarm Clock` in one domain or split is `alarm_clock` in another. But `A` and `a` in the same
@@ -53,7 +52,7 @@ def _merge_spellings(
         apart = key in (side_by_side if key.isdecimal() else in_one_split)
         if key in in_one_split:
             outcome = "different classes" if apart else "one class"
-            warn(f"These count as {outcome}: {', '.join(sorted(set(alike)))}.")
+            log.warning(f"These count as {outcome}: {', '.join(sorted(set(alike)))}.")
         meant |= {
             label: _tidy(label) if apart else plain_number(_tidy(alike[0])) for label in alike
         }

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dabench.datasets.split_names import SPLITS
@@ -80,15 +80,13 @@ def lacking_columns(table: Path, header: Sequence[str], implied: Implied) -> Inp
     )
 
 
-def images_of(
-    table: Path, rows: Sequence[tuple[str, Cells]], implied: Implied, warn: Callable[[str], None]
-) -> list[UserImage]:
+def images_of(table: Path, rows: Sequence[tuple[str, Cells]], implied: Implied) -> list[UserImage]:
     """`rows` gives each row's place in the table, such as `line 7`, and its cells."""
     facts = [_facts(cells, implied, f"{table}, {line}") for line, cells in rows]
     here = table.parent
     folders = {d: (here, here / d, here.parent) for d in {domain for domain, _, _ in facts}}
     typed = [cells["path"] for _, cells in rows]
-    paths, _ = locate_all(table, typed, [folders[domain] for domain, _, _ in facts], warn)
+    paths, _ = locate_all(table, typed, [folders[domain] for domain, _, _ in facts])
     return [
         UserImage(path, plain_name(domain), label, split, table, line)
         for path, (domain, label, split), (line, _) in zip(paths, facts, rows, strict=True)

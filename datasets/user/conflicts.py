@@ -1,19 +1,18 @@
 """Lists and tables that say two things about one image."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.text import plain_number
 from dabench.errors import InputError
+from dabench.log import log
 
 MOST_AT_ODDS = 0.2  # if a larger share of lines disagrees with its folders, they are not classes
 
 
-def settle(
-    images: Sequence[UserImage], check_folders: bool, skip: bool, warn: Callable[[str], None]
-) -> list[UserImage]:
+def settle(images: Sequence[UserImage], check_folders: bool, skip: bool) -> list[UserImage]:
     """Each image once per domain. Conflicts are an error, or with `skip` their images are left out.
 
     With `check_folders`, a label that differs from the rest of its class folder is a conflict too.
@@ -33,7 +32,7 @@ def settle(
             lines = " and ".join(image.where for image in same)
             conflicts.append(f"{same[0].path} is listed with two labels or splits: {lines}.")
     for _, whole, part in sorted(repeats):
-        warn(f"{whole} repeats the images of {part}, which decides their split.")
+        log.warning(f"{whole} repeats the images of {part}, which decides their split.")
     at_odds = dict(_at_odds_with_folders(settled)) if check_folders else {}
     conflicts += at_odds.values()
     if conflicts and not skip:
@@ -49,7 +48,7 @@ def settle(
             )
         )
     for line in conflicts:
-        warn(f"Skipped: {line}")
+        log.warning(f"Skipped: {line}")
     return [image for image in settled if image not in at_odds] if at_odds else settled
 
 

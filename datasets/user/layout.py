@@ -1,6 +1,6 @@
 """Decides what describes the images in the user's PATH: tables, lists or the folders alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,7 @@ from dabench.datasets.user.table_paths import (
     refuse_pooling,
 )
 from dabench.errors import InputError
+from dabench.log import log, reworded
 
 LIST_FOLDERS = ("image_list", "lists", "txt")
 TABLES = (*table.SUFFIXES, *hugging_face.SUFFIXES)
@@ -37,46 +38,48 @@ class Described:
     by_lists: bool = False
 
 
-def read_path(path: Path, extracted: Path, warn: Callable[[str], None]) -> Described:
+def read_path(path: Path, extracted: Path) -> Described:
     """Images that lie inside Parquet files are written to the folder `extracted`."""
     if path.is_file():
         if path.suffix.lower() in TABLES:
             if any(incomplete_shards([path])):
-                warn(f"{path} is one shard of several. To read them all, give their folder.")
-            return _read_tables([path], path.parent, extracted, warn)
+                log.warning(f"{path} is one shard of several. To read them all, give their folder.")
+            return _read_tables([path], path.parent, extracted)
         if path.suffix.lower() == ".txt":
-            return Described(read_lists([path], warn), by_lists=True)
+            return Described(read_lists([path]), by_lists=True)
         raise InputError(
             f"{path} is not a folder, an archive, a .csv table, a .txt list or a .parquet file."
         )
     top = _files_in([path, *(folder for folder in subfolders(path) if folder.name in LIST_FOLDERS)])
     tables = _top_tables(top)
-    if not tables and (described := _read_lists(list(filter(is_list, top)), False, warn)):
+    if not tables and (described := _read_lists(list(filter(is_list, top)), False)):
         return described
     if tables := tables or _parquet_with_images(path):
-        return _read_found_tables(tables, path, extracted, warn)
-    return _read_inner_files(path, extracted, warn) or Described(list(read_folders(path)))
+        return _read_found_tables(tables, path, extracted)
+    return _read_inner_files(path, extracted) or Described(list(read_folders(path)))
 
 
-def _read_inner_files(root: Path, extracted: Path, warn: Callable[[str], None]) -> Described | None:
+def _read_inner_files(root: Path, extracted: Path) -> Described | None:
     """The tables or lists inside the folders. They give way to class folders that disagree."""
     tables = _metadata_in_each_folder(root)
     lists = [] if tables else _lists_in_each_folder(root)
     if not (tables or lists):
         return None
 
-    def read(tell: Callable[[str], None]) -> Described | None:
+    def read() -> Described | None:
         if tables:
-            return _read_found_tables(tables, root, extracted, tell)
-        return _read_lists(lists, True, tell)
+            return _read_found_tables(tables, root, extracted)
+        return _read_lists(lists, True)
 
     if _are_in_splits(tables, root) or not (in_folders := read_if_labelled(root)):
-        return read(warn)
+        return read()
     warnings: list[str] = []
     with suppress(InputError):  # the files are named later, among those that are not read
-        if (found := read(warnings.append)) and (images := if_agreeing(found.images, in_folders)):
+        with reworded(warnings.append):
+            found = read()
+        if found and (images := if_agreeing(found.images, in_folders)):
             for warning in warnings:
-                warn(warning)
+                log.warning(warning)
             return Described(images)
     return Described(in_folders)
 
@@ -151,19 +154,15 @@ def _lacking_columns(file: Path, implied: Implied) -> InputError | None:
     return lacking_columns(file, reader.read_header(file), implied)
 
 
-def _read_found_tables(
-    tables: Sequence[Path], root: Path, extracted: Path, warn: Callable[[str], None]
-) -> Described:
+def _read_found_tables(tables: Sequence[Path], root: Path, extracted: Path) -> Described:
     if lines := list(incomplete_shards(tables)):
         remedy = "Download the data again. To use just these files, take `-of-N` off their names."
         raise InputError("\n".join([*lines, remedy]))
-    warn(f"The images are those listed in {some_of(tables)}.")
-    return _read_tables(tables, root, extracted, warn)
+    log.warning(f"The images are those listed in {some_of(tables)}.")
+    return _read_tables(tables, root, extracted)
 
 
-def _read_tables(
-    tables: Sequence[Path], root: Path, extracted: Path, warn: Callable[[str], None]
-) -> Described:
+def _read_tables(tables: Sequence[Path], root: Path, extracted: Path) -> Described:
     implied, listed = implied_by_paths(tables), {}
     warnings: list[str] = []
     for file in tables:
@@ -176,24 +175,22 @@ def _read_tables(
             rows = list(hugging_face.read_rows(file, extracted / file.relative_to(root)))
             warnings += hugging_face.image_choices(file)
         warnings += choices(file, header, [cells for _, cells in rows])
-        listed[file] = images_of(file, rows, implied[file], warn)
+        listed[file] = images_of(file, rows, implied[file])
     refuse_pooling(implied, {file: {i.domain for i in own} for file, own in listed.items()})
     for warning in dict.fromkeys(warnings):  # each shard gives the same warnings
-        warn(warning)
+        log.warning(warning)
     images = [image for own in listed.values() for image in own]
     refuse_lone_words(images)
     return Described(images)
 
 
-def _read_lists(
-    lists: Sequence[Path], in_domain_folders: bool, warn: Callable[[str], None]
-) -> Described | None:
+def _read_lists(lists: Sequence[Path], in_domain_folders: bool) -> Described | None:
     """None if the lists are only a note about some images, and do not describe a suite."""
-    images = read_lists(lists, warn, in_domain_folders)
+    images = read_lists(lists, in_domain_folders)
     if len({image.domain for image in images}) < 2 or not any(image.label for image in images):
         return None
     names = [
         f"{file.parent.name}/{file.name}" if in_domain_folders else file.name for file in lists
     ]
-    warn(f"The images are those listed in {', '.join(names)}.")
+    log.warning(f"The images are those listed in {', '.join(names)}.")
     return Described(images, by_lists=True)

@@ -5,7 +5,7 @@ domain (`train.txt`, or a list that is given alone), each path's first folder do
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dabench.datasets.split_names import domain_and_split, domains_and_splits
@@ -24,9 +24,7 @@ def is_list(file: Path) -> bool:
     return 2 * sum(_parse(text) is not None for text in lines) > len(lines)
 
 
-def read_lists(
-    files: Sequence[Path], warn: Callable[[str], None], in_domain_folders: bool = False
-) -> list[UserImage]:
+def read_lists(files: Sequence[Path], in_domain_folders: bool = False) -> list[UserImage]:
     images: list[UserImage] = []
     names = {file: _name_of(file) for file in files}
     parsed = domains_and_splits(names.values())
@@ -38,7 +36,7 @@ def read_lists(
             domain = ""
         images += (
             UserImage(path, owner, label, split or "train", file, line)
-            for path, owner, label, line in _read_list(file, domain, warn)
+            for path, owner, label, line in _read_list(file, domain)
         )
     _refuse_words_among_numbers(images)
     return images
@@ -49,14 +47,12 @@ def _name_of(file: Path) -> str:
     return re.sub(r"(^|_)all$", "", "_".join(words))  # TLlib has `photo_all.txt` beside its parts
 
 
-def _read_list(
-    file: Path, domain: str, warn: Callable[[str], None]
-) -> Iterator[tuple[Path, str, str | None, str]]:
+def _read_list(file: Path, domain: str) -> Iterator[tuple[Path, str, str | None, str]]:
     """Per image: its file, its domain, its label and its line."""
     rows = list(_rows(file))
     typed = [path for path, _, _ in rows]
     folders = (file.parent, file.parent.parent, file.with_suffix(""), file.parent / domain)
-    paths, are_foreign = locate_all(file, typed, [folders] * len(rows), warn)
+    paths, are_foreign = locate_all(file, typed, [folders] * len(rows))
     # Where paths start outside this folder, the domain is the first level at which they differ.
     shared = [] if domain else shared_folders(typed)
     depth = len(shared) if are_foreign or shared[:1] in (["/"], ["~"], [".."]) else 0

@@ -2,9 +2,11 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+
+from dabench.log import log
 
 SAMPLE = 20  # paths that are tried, to learn where a list's images lie
 
@@ -13,7 +15,6 @@ def locate_all(
     listing: Path,
     typed: Sequence[str],
     folders: Sequence[Sequence[Path]],
-    warn: Callable[[str], None],
 ) -> tuple[list[Path], bool]:
     """The file for each path, and whether the paths are those of another machine.
 
@@ -28,7 +29,7 @@ def locate_all(
         ends = ["/".join(parts_of(path)[dropped:]) for path in typed]
         if any(map(os.path.exists, map(_locate, ends[:SAMPLE], folders))):
             found = list(map(_locate, ends, folders))
-            warn(
+            log.warning(
                 f"The paths in {listing} start with {Path(*shared[:dropped])}, where there are no "
                 f"such files. They are read without that start, as in {found[0]}."
             )

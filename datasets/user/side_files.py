@@ -9,6 +9,7 @@ from dabench.datasets.user.classes import class_key, map_classes
 from dabench.datasets.user.folders import read_folders
 from dabench.datasets.user.image import UserImage
 from dabench.errors import InputError
+from dabench.log import reworded
 
 
 def read_if_labelled(root: Path) -> list[UserImage]:
@@ -17,7 +18,8 @@ def read_if_labelled(root: Path) -> list[UserImage]:
     try:
         for image in read_folders(root):
             domains[image.domain].append(image)
-        map_classes(domains, (), lambda _: None)
+        with reworded(lambda _: None):
+            map_classes(domains, ())
     except InputError:
         return []
     return [image for own in domains.values() for image in own] if len(domains) > 1 else []

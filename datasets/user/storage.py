@@ -1,7 +1,7 @@
 """How a user's domain is stored: its size, channels and scales, all found from its images."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,7 @@ from dabench.datasets.decoding import in_threads
 from dabench.datasets.images import UnreadableImage, open_bands, open_picture
 from dabench.datasets.scales import find_scales, sample_of
 from dabench.datasets.suite import Domain, Example
+from dabench.log import log
 
 LARGEST_STORED = 224
 RAW_BYTES = 2**32  # a domain that would take more is stored as JPEG
@@ -30,7 +31,7 @@ class _Look(NamedTuple):
     sample: np.ndarray = np.empty(0)
 
 
-def stored_as(domain: Domain, examples: Sequence[Example], warn: Callable[[str], None]) -> Domain:
+def stored_as(domain: Domain, examples: Sequence[Example]) -> Domain:
     """The domain, set to be stored at its images' median size, and in grey if they all are."""
     look = partial(_look, sampled=max(SAMPLED // len(examples), LEAST_SAMPLED))
     looks = [found for result in in_threads(examples, look) if (found := result())]
@@ -39,12 +40,12 @@ def stored_as(domain: Domain, examples: Sequence[Example], warn: Callable[[str],
         samples[found.kind].append(found.sample)
     scales = find_scales(samples)
     for kind, black, white in (scale for scale in scales if scale.kind not in (PLAIN, BYTES)):
-        warn(
+        log.warning(
             f"In {domain.name}, images of {kind} ({len(samples[kind]):,}) are stored in 8 bits, "
             f"with {black:,.6g} as black and {white:,.6g} as white."
         )
     if many := sum(found.bands not in (1, 3) for found in looks):
-        warn(
+        log.warning(
             f"In {domain.name}, some images ({many:,}) have further bands, such as infrared. The "
             "first three are taken as red, green and blue, or the first of two as grey."
         )

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from dabench.datasets.user.layout import read_path
 from dabench.datasets.user.numbered import name_classes
 from dabench.datasets.user.unread import unread_warnings
 from dabench.errors import InputError
+from dabench.log import log
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,13 @@ class Survey:
     indices: dict[str, int]  # the class index of each label as it was typed
 
 
-def survey(
-    path: Path, extracted: Path, warn: Callable[[str], None], skip_conflicting: bool
-) -> Survey:
+def survey(path: Path, extracted: Path, skip_conflicting: bool) -> Survey:
     """Images that lie inside Parquet files are written to the folder `extracted`."""
-    described = read_path(path, extracted, warn)
+    described = read_path(path, extracted)
     _refuse_lists_of_missing_files(described.images)
     for warning in unread_warnings(path, described.images) if path.is_dir() else ():
-        warn(warning)
-    images = settle(described.images, described.by_lists, skip_conflicting, warn)
+        log.warning(warning)
+    images = settle(described.images, described.by_lists, skip_conflicting)
     images, order = name_classes(images) if described.by_lists else (images, [])
     domains = _by_domain(images)
     if len(domains) < 2:
@@ -42,13 +41,13 @@ def survey(
             f"{LAYOUT}, a folder with a list file for each domain, or a CSV file."
         )
     for warning in _split_warnings(domains):
-        warn(warning)
+        log.warning(warning)
     for name, listed in domains.items():
         _check_splits(name, listed)
-    classes, indices = map_classes(domains, order, warn)
+    classes, indices = map_classes(domains, order)
     odd = [name for name in classes if split_words(name) and not without_split_words(name)]
     if {name.lower() for name in odd} not in (set(), {"train"}, {"valid"}):  # either may be a class
-        warn(
+        log.warning(
             f"These count as classes, but are named like splits: {', '.join(odd)}. If they are "
             "splits, lay the images out as PATH/<domain>/<split>/<class>."
         )

@@ -1,21 +1,18 @@
 """What lists and tables share: their text, and the numbers in it."""
 
-import math
 import re
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from dabench.datasets.images import SUFFIXES
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 WHOLE_NUMBER = re.compile(r"-?\d{1,15}(?:[.,]0+)?|-?\d(?:[.,]\d+)?[eE]\+0\d")
 
 
 def read_text(file: Path) -> str:
-    """Uses the first encoding that fits. Guessing the likeliest one works on prose, not paths."""
-    fitting = from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
-    return str(min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=""))
+    """A byte-order mark decides, or else the first encoding that fits."""
+    return UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def plain_number(label: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dabench.errors import InputError
+from dabench.log import log
 from dabench.orchestrator.cli.options import (
     DataDirOption,
     JsonOption,
@@ -60,7 +61,7 @@ def check(
     elif labels:
         scores, warnings = spot_check.score(labels)
         for warning in warnings:
-            err.print(f"Warning: {warning}")
+            log.warning(warning)
         if as_json:
             print_json(scores)
         else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dabench.errors import InputError
+from dabench.log import log
 from dabench.orchestrator.cli.options import DataDirOption, JsonOption, SkipOption
 from dabench.orchestrator.cli.output import err, print_json, print_table
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR
@@ -40,11 +41,11 @@ def list_(
         except DamagedData as error:
             if suite:
                 raise
-            _warn(str(error))
+            log.warning(str(error))
             continue
         states += [describe(found, found.domain(n), data.local, data.folder.remote) for n in names]
     for problem in filter(None, (state.problem for state in states)):
-        _warn(problem)
+        log.warning(problem)
     if as_json:
         print_json([asdict(state) for state in states])
         return
@@ -68,9 +69,6 @@ def prepare(
         typer.Option("--from", help="The publisher's archive, or a folder that holds the files."),
     ] = None,
     skip_unreadable: SkipOption = False,
-    as_published: Annotated[
-        bool, typer.Option("--as-published", help="Has no effect: the content decides the state.")
-    ] = False,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Download a suite or a domain, or take the publisher's files from a path."""
@@ -90,13 +88,11 @@ def prepare(
         outcomes = list(prepare_each(suite, domains, data.local, source, options))
     manifests = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
     _report(manifests)
-    if as_published and any(manifest.origin == "modified" for manifest in manifests):
-        _warn("--as-published has no effect. Only a checksum or a fingerprint makes data official.")
     errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     message = "\n".join(dict.fromkeys(map(str, errors)))
     # Few people hold, or want, every domain of a suite such as digits.
     if manifests and errors and all(isinstance(error, NotAvailable) for error in errors):
-        _warn(f"{len(errors)} of {len(domains)} domains were not prepared.\n{message}")
+        log.warning(f"{len(errors)} of {len(domains)} domains were not prepared.\n{message}")
     elif errors:
         raise InputError(message)
 
@@ -127,14 +123,14 @@ def add(
 
     data = _open(data_dir)
     with data.writing():
-        manifests = add_suite(name, path, data.local, _warn, skip_unreadable, skip_conflicting)
+        manifests = add_suite(name, path, data.local, skip_unreadable, skip_conflicting)
     _report(manifests)
     suite, tasks = find_tasks(name, data.local)
     task = min(tasks, key=lambda task: len(suite.warnings_for(task)))
     err.print(f"Classes: {some_classes(suite.classes)}")
     err.print(f"Next: dabench grid run adapt -d {task}")
     for warning in suite.warnings_for(task):
-        _warn(warning)
+        log.warning(warning)
 
 
 @app.command()
@@ -190,10 +186,6 @@ def _report(manifests: Sequence["Manifest"]) -> None:
     for manifest in manifests:
         if manifest.differences:
             why = "; ".join(manifest.differences)
-            _warn(f"{manifest.suite}/{manifest.domain} is marked as modified: {why}.")
+            log.warning(f"{manifest.suite}/{manifest.domain} is marked as modified: {why}.")
     for warning in class_warnings(manifests):
-        _warn(warning)
-
-
-def _warn(message: str) -> None:
-    err.print(f"Warning: {message}")
+        log.warning(warning)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from dabench.log import log
 from dabench.orchestrator.cli.leaderboard import print_records, print_views
 from dabench.orchestrator.cli.options import (
     DataDirOption,
@@ -176,7 +177,7 @@ def plan(
     timer = partial(time_steps, say=err.print) if timed else None
     outlook = look_ahead(loaded, Workspace(workspace), DataFolder(data_dir), retry_failed, timer)
     for warning in outlook.warnings:
-        err.print(f"Warning: {warning}")
+        log.warning(warning)
     if as_json:
         print_json(outlook)
         return
@@ -198,7 +199,7 @@ def winners(
     from dabench.orchestrator.workspace.workspace import Workspace
 
     for warning in write_winners(Tables.load(Workspace(workspace), name), selection, output):
-        err.print(f"Warning: {warning}")
+        log.warning(warning)
 
 
 @app.command()

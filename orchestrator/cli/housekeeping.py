@@ -7,6 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from dabench.errors import InputError
+from dabench.log import log
 from dabench.orchestrator.cli.options import (
     JsonOption,
     NameArgument,
@@ -86,7 +87,7 @@ def delete(
     if not (yes or _agrees(f"Delete {what}? This cannot be undone.")):
         raise InputError("Nothing was deleted. To delete without being asked, give --yes.")
     for warning in deletion.carry_out():
-        err.print(f"Warning: {warning}")
+        log.warning(warning)
     err.print(f"Deleted {what}.")
 
 
@@ -103,7 +104,7 @@ def export(
     from dabench.orchestrator.workspace.workspace import Workspace
 
     for warning in export_grid(Workspace(workspace), name, output):
-        err.print(f"Warning: {warning}")
+        log.warning(warning)
     err.print(
         f"Wrote {output}, {decimal(output.stat().st_size)}. Its README.md says how to use it."
     )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dabench.log import log
 from dabench.orchestrator.cli.options import (
     DataDirOption,
     JsonOption,
@@ -113,5 +114,5 @@ def _find_plugins(paths: list[str] | None) -> tuple["Plugin", ...]:
 
     plugins = find_plugins(paths or ())
     for note in replacement_notes(plugins):
-        err.print(f"Warning: {note}")
+        log.warning(note)
     return plugins

@@ -3,19 +3,17 @@
 import math
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from dabench.orchestrator.leaderboard.inference import ALPHA, Interval
 
-Z = float(special.ndtri(1 - ALPHA / 2))
+Z = float(stats.norm.ppf(1 - ALPHA / 2))
 
 
 def accuracy_interval(right: np.ndarray) -> Interval:
     """Wilson's score interval. `right` says, per image, whether the model labels it correctly."""
-    count, share = len(right), float(right.mean())
-    centre = (count * share + Z**2 / 2) / (count + Z**2)
-    half_width = Z * math.sqrt(count * share * (1 - share) + Z**2 / 4) / (count + Z**2)
-    return Interval(100 * max(centre - half_width, 0), 100 * min(centre + half_width, 1))
+    low, high = stats.binomtest(int(right.sum()), len(right)).proportion_ci(1 - ALPHA, "wilson")
+    return Interval(100 * float(low), 100 * float(high))
 
 
 def paired_interval(right: np.ndarray, baseline_right: np.ndarray) -> Interval:

@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import save
 
 from dabench.errors import InputError
+from dabench.log import log
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.backbones.hub import reason_for
 from dabench.orchestrator.records.spec import weights_fingerprint, weights_path
@@ -80,10 +81,8 @@ class Pretrained:
             path = weights_path(fingerprint)
             if not check_content or weights_fingerprint(folder.read(path) or b"") == fingerprint:
                 return fingerprint
-        print(
-            f"Warning: {folder.uri}/{path} is damaged or missing, "
-            f"so the {self} must be fetched again.",
-            file=sys.stderr,
+        log.warning(
+            f"{folder.uri}/{path} is damaged or missing, so the {self} must be fetched again."
         )
         return None
 

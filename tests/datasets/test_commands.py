@@ -29,14 +29,13 @@ def test_prepare_marks_a_subset_and_list_carries_the_mark(data, tmp_path):
     assert states[1]["manifest"]["counts"] == {"train": 12}
 
 
-def test_the_published_count_and_the_users_word_make_no_data_official(data, tmp_path):
+def test_the_published_count_makes_no_data_official(data, tmp_path):
     image = write_image(tmp_path / "1.png", size=(1, 1))
     (tmp_path / "dslr/images/mug").mkdir(parents=True)
     for i in range(498):
         (tmp_path / f"dslr/images/mug/{i}.png").hardlink_to(image)
-    out, err = data("prepare", "office31/dslr", "--from", "dslr", "--as-published")
+    out, _ = data("prepare", "office31/dslr", "--from", "dslr")
     assert re.search(r"office31/dslr +modified +498 ", out)
-    assert "--as-published has no effect" in err
 
 
 def test_prepare_takes_the_domains_that_are_there_and_names_the_others(data, tmp_path):

@@ -62,7 +62,7 @@ def images(tmp_path_factory):
 def folder(request, images, tmp_path, monkeypatch):
     if "jpeg" in request.param:
         monkeypatch.setattr("dabench.datasets.user.storage.RAW_BYTES", 0)
-    adding.add_suite("mine", images, tmp_path / "data", print)
+    adding.add_suite("mine", images, tmp_path / "data")
     if "first release" in request.param:
         write_as_first_release(tmp_path / "data")
     return tmp_path / "data"
@@ -178,7 +178,7 @@ def test_adding_again_mends_the_folder_that_a_copy_is_made_from(folder, images):
     with pytest.raises(InputError, match="is damaged"):
         what_is_trained_on(folder, copy=True)
     with data.writing() as local:
-        adding.add_suite("mine", images, local, print)
+        adding.add_suite("mine", images, local)
     assert what_is_trained_on(folder) == expected
 
 

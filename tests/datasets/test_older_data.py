@@ -11,7 +11,6 @@ from dabench.datasets.prepare import prepare
 from dabench.datasets.registry import find_suite, find_tasks
 from dabench.datasets.suite import Domain
 from support.own_images import Added, write_folders
-from support.tiny_folders import write_image
 
 
 def rewrite(file, without=(), **changes):
@@ -44,21 +43,17 @@ def test_official_needs_evidence_in_old_manifests(published, known, data_format,
     assert describe(suite, built, data, remote=False).state == state
 
 
-def test_an_old_suites_overlaps_are_counted_from_its_stores_or_called_unchecked(tmp_path):
+def test_an_old_suites_overlaps_are_called_unchecked(tmp_path):
     root, data = tmp_path / "files", tmp_path / "data"
     write_folders(root, "abc")
     shutil.copy(root / "a/cat/0.png", root / "b/cat/borrowed.png")
-    for name in ("cat", "dog"):
-        write_image(root / "large" / name / "0.png", seed=name, size=(16, 16))
     Added(root, data)
 
     def warnings(name):
         suite, [task] = find_tasks(f"mine/{name}", data)
         return suite.warnings_for(task)
 
-    recorded = warnings("a:b")
-    assert len(recorded) == 1 and not warnings("a:large")
+    assert len(warnings("a:b")) == 1 and not warnings("a:c")
     rewrite(data / "mine/_suite.json", ["shared_images"])
-    assert (warnings("a:b"), warnings("a:c")) == (recorded, [])
-    [warning] = warnings("a:large")
+    [warning] = warnings("a:c")
     assert "did not check" in warning and warning.endswith(f"dabench data add mine {root}")

@@ -118,7 +118,7 @@ def test_decoding_on_a_device_agrees_with_pillow(mode, photo, tmp_path):
 
 
 def test_if_the_gpus_decoder_fails_the_cpu_decodes_from_then_on(
-    photo, tmp_path, monkeypatch, caplog
+    photo, tmp_path, monkeypatch, capsys
 ):
     def fail(*_):
         raise RuntimeError("nvjpegDecodeBatched failed: 6")
@@ -128,4 +128,4 @@ def test_if_the_gpus_decoder_fails_the_cpu_decodes_from_then_on(
     stream = streaming.Stream(store, CPU)
     for _ in range(2):
         assert (stream._on_device(rows).numpy() == store.pixels(rows)).all()
-    assert ["nvjpeg" in message for message in caplog.messages] == [True]
+    assert capsys.readouterr().err.count("nvjpeg") == 1

@@ -4,8 +4,8 @@ import gc
 import random
 
 from dabench.methods import SourceStage, Stage
-from dabench.methods.dann import DANN
-from dabench.methods.source_only import SourceOnly
+from dabench.methods.adaptation.dann import DANN
+from dabench.methods.baselines.source_only import SourceOnly
 from dabench.orchestrator.trial.loop import Training
 
 

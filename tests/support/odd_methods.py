@@ -10,9 +10,9 @@ from pathlib import Path
 
 import torch
 
-from dabench.methods.adda import ADDA
-from dabench.methods.dann import DANN
-from dabench.methods.source_only import SourceOnly
+from dabench.methods.adaptation.adda import ADDA
+from dabench.methods.adaptation.dann import DANN
+from dabench.methods.baselines.source_only import SourceOnly
 
 PAUSE = 0.02
 

@@ -2,6 +2,7 @@
 
 from dabench.datasets.store import Store, class_warnings
 from dabench.datasets.user.add import add_suite
+from dabench.log import warnings_to
 from support.tiny_folders import write_image
 
 
@@ -21,7 +22,8 @@ def write_folders(root, domains=("a", "b"), classes=("cat", "dog"), each=2):
 class Added:
     def __init__(self, path, data_dir, **options):
         self.warnings = []
-        manifests = add_suite("mine", path, data_dir, self.warnings.append, **options)
+        with warnings_to(self.warnings.append):
+            manifests = add_suite("mine", path, data_dir, **options)
         self.warnings += class_warnings(manifests)
         self.classes = manifests[0].classes
         self.stores = {m.domain: Store.open(data_dir, m) for m in manifests}

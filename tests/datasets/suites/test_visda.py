@@ -58,11 +58,12 @@ def test_the_oracle_compares_class_accuracy(tmp_path):
     assert best_evaluation("oracle", training.history).ranking_score == pytest.approx(max(scores))
 
 
-def test_a_users_suite_keeps_the_name_that_the_first_release_let_it_have(tmp_path):
+def test_a_users_suite_that_is_older_than_a_built_in_one_keeps_its_name(tmp_path, monkeypatch):
     write_folders(tmp_path / "mine")
-    for _ in range(2):
-        add_suite("visda", tmp_path / "mine", tmp_path / "data", pytest.fail)
-        assert find_suite("visda", tmp_path / "data").classes == ("cat", "dog")
-    prepare_tiny("visda", tmp_path / "other", tmp_path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("dabench.datasets.user.add.built_in_suites", dict)
+        add_suite("visda", tmp_path / "mine", tmp_path / "data")
+    add_suite("visda", tmp_path / "mine", tmp_path / "data")
+    assert find_suite("visda", tmp_path / "data").classes == ("cat", "dog")
     with pytest.raises(InputError, match="visda is a built-in suite"):
-        add_suite("visda", tmp_path / "mine", tmp_path / "other", pytest.fail)
+        add_suite("visda", tmp_path / "mine", tmp_path / "other")

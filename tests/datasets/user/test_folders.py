@@ -211,7 +211,7 @@ def test_a_failed_second_add_leaves_the_suite_as_it_was(root, add, tmp_path):
 def test_a_name_that_is_taken_or_unsafe_is_refused(name, root, tmp_path):
     write_folders(root)
     with pytest.raises(InputError, match=r"built-in suite|cannot name a suite"):
-        adding.add_suite(name, root, tmp_path / "data", print)
+        adding.add_suite(name, root, tmp_path / "data")
     assert not (tmp_path / "data").exists()
 
 

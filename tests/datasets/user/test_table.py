@@ -71,7 +71,7 @@ def test_whatever_a_csv_writer_wrote_is_read_back(names, delimiter, quoting, enc
         with (file := Path(folder, "set.csv")).open("w", encoding=encoding, newline="") as stream:
             writer = csv.writer(stream, delimiter=delimiter, quoting=quoting)
             writer.writerows([("path", "label", "domain"), *rows])
-        images = read_path(file, Path(folder), print).images
+        images = read_path(file, Path(folder)).images
         assert [(image.path.name, image.label, image.domain) for image in images] == rows
 
 

@@ -27,7 +27,7 @@ def data(tmp_path_factory):
     write_folders(root, ("few",), ("cat", "dog"))
     for i in range(6):
         write_image(root / "field" / "train" / f"{i}.png", seed=i, size=(8, 8))
-    add_suite("mine", root, data_dir, warn=print)
+    add_suite("mine", root, data_dir)
     return data_dir
 
 
@@ -71,7 +71,7 @@ def test_where_only_test_images_have_labels_target_val_takes_some_out_of_its_sco
 def test_the_plan_warns_when_a_source_holds_the_targets_images(tmp_path):
     write_folders(tmp_path / "images", ("lab", "studio"), ("cat", "dog"), each=5)
     shutil.copy(next(tmp_path.glob("images/lab/cat/*")), tmp_path / "images/studio/cat/copy.png")
-    add_suite("mine", tmp_path / "images", tmp_path / "data", warn=print)
+    add_suite("mine", tmp_path / "images", tmp_path / "data")
     plan = ["grid", "plan", "-m", "source_only", "-d", "mine/lab:studio"]
     places = ["--data-dir", str(tmp_path / "data"), "--workspace", str(tmp_path / "runs")]
     assert "lab holds 1 of the target's images" in CliRunner().invoke(app, plan + places).stderr

@@ -23,7 +23,7 @@ class Shop:
                     (self.photos / path).parent.mkdir(parents=True, exist_ok=True)
                     pixels = random.normal(colour, 30, (30, 40, 3)).clip(0, 255).astype(np.uint8)
                     Image.fromarray(pixels).save(self.photos / path)
-        add_suite("shop", self.photos, self.data, print)
+        add_suite("shop", self.photos, self.data)
         keys = {
             "backbone": "lenet",
             "image_size": 16,

@@ -40,7 +40,7 @@ class Adapted:
                     wrong = f"swapped/{random.choice(list(COLOURS))}/{name}-{index}.png"
                     dim = 0.8 * random.normal(colour, 20, (16, 16, 3))
                     self._write(dim, f"street/{name}-{index}.png", wrong)
-        add_suite("shop", self.photos, self.data, print)
+        add_suite("shop", self.photos, self.data)
         torch.manual_seed(0)
         save_file(resnet18().state_dict(), weights := folder / "random.safetensors")
         keys = {"backbone": "resnet18", "weights": weights, "image_size": 32}
@@ -126,7 +126,7 @@ def test_target_labels_change_no_score_of_the_verdict(adapted, tmp_path):
     (tmp_path / "photos").mkdir()
     (tmp_path / "photos/studio").symlink_to(adapted.photos / "studio")
     (tmp_path / "photos/street").symlink_to(adapted.photos / "swapped")
-    add_suite("shop", tmp_path / "photos", tmp_path / "data", print)
+    add_suite("shop", tmp_path / "photos", tmp_path / "data")
     finish_grid(grid, Workspace(tmp_path / "runs"), tmp_path / "data")
     tables = Tables.load(Workspace(tmp_path / "runs"))
     [labelled] = tables.results.values()

@@ -41,7 +41,7 @@ def train_for(write, folder):
             shares = picture(turns) * (1 - 0.2 * n)
             write_picture(folder / f"images/studio/{turns}/{n}", shares, "RGB", ".png")
     data, workspace = folder / "data", Workspace(folder / "runs")
-    add_suite("mine", folder / "images", data, print)
+    add_suite("mine", folder / "images", data)
     keys = {"backbone": "lenet", "image_size": 16, "steps": 6, "batch_size": 8, "lr": 1e-3}
     grid = load_grid(None, ["source_only"], ["mine/studio:field"], assignments=keys)
     spec = finish_grid(grid, workspace, data).trials[0].spec

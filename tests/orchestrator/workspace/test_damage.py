@@ -80,7 +80,7 @@ def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     write_folders(folder / "images", each=10)
     shutil.copytree(folder / "images/b/cat", folder / "b")
-    add_suite("mine", folder / "images", folder / "data", print)
+    add_suite("mine", folder / "images", folder / "data")
     (folder / "g.yaml").write_text(json.dumps(GRID))
     workspace = Workspace(folder / "runs")
     plan = finish_grid(load_grid(folder / "g.yaml"), workspace, folder / "data")
@@ -193,7 +193,7 @@ def test_a_leaderboard_says_when_its_data_has_been_prepared_anew(stored, tmp_pat
 
     images = shutil.copytree(stored.folder / "images", tmp_path / "images")
     (images / "b/cat/0.png").rename(images / "b/dog/mended.png")
-    add_suite("mine", images, data, print)
+    add_suite("mine", images, data)
     after = command("leaderboard", "show", *places)
     note = f"The data has changed since g ran: mine/b in {data}."
     assert after.stdout == before.stdout and note in after.stderr
