@@ -29,6 +29,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from dabench.datasets.recipe import Recipe as Recipe
 from dabench.fields import added_field
 from dabench.metrics import OPEN_SET_METRICS
 
@@ -134,28 +135,6 @@ class Protocol:
         """Neither the sources nor the target keep the `unused` classes."""
         classes: dict[str, Any] = {"known": known, "not_in_target": unused}
         return replace(self, open_set=True, ranked_by="hos", **classes)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults that every method starts from on a task. Each is a grid key."""
-
-    backbone: str
-    image_size: int
-    steps: int
-    batch_size: int
-    lr: float
-    optimizer: str | None = None  # None leaves a key at the method's own default
-    weight_decay: float | None = None
-    augment: str = "none"
-    protocol: str = "default"
-    bottleneck: int | None = None
-    lr_schedule: str | None = None
-    beta1: float | None = None
-
-    @property
-    def stated(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

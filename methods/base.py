@@ -46,8 +46,12 @@ class Method(nn.Module):
     """An encoder, a task head and an objective. A subclass gives `losses` or `plan_stages`."""
 
     name: ClassVar[str]
+    title: ClassVar[str]  # as papers print it; by default, its name
     version: ClassVar[int] = 1  # raise it when a change moves the method's numbers
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults by suite, task or "frozen"
+    # Defaults for its own keys: by recipe, suite or task, and then by "protocol NAME".
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # The target labels that chose its defaults, in words, by suite or by suite/domain.
+    tuned_on: ClassVar[Mapping[str, str]] = {}
     cost: ClassVar[float] = 1  # a step's rough time, where source-only's is 1
     # False where source validation cannot see the adaptation, and so cannot rank configurations.
     source_validates: ClassVar[bool] = True
@@ -81,9 +85,9 @@ class Method(nn.Module):
         self.register_load_state_dict_pre_hook(_skip_source_statistics)
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        """The method's own defaults for a task. `backbone` is the one in the task's recipe."""
-        return {**cls.presets.get(suite, {}), **cls.presets.get(f"{suite}/{task}", {})}
+    def needs(cls, settings: Any, recipe: str) -> dict[str, Any]:
+        """Common keys in which it must leave the task's recipe. Its baseline then gets them too."""
+        return {}
 
     @classmethod
     def objection(cls, settings: Any) -> str | None:

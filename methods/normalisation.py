@@ -23,6 +23,7 @@ Kinds = tuple[type[nn.Module], ...]
 
 BATCH_NORMS: Kinds = nn.BatchNorm1d, nn.BatchNorm2d
 ALL_NORMS: Kinds = *BATCH_NORMS, nn.LayerNorm, nn.GroupNorm
+A_NORM = {"bottleneck": 256}  # the keys that give any encoder a batch norm
 VERSION = 2  # of the trials in which the domains have their own statistics, or `freeze_bn` decides
 
 
@@ -133,9 +134,10 @@ def _swapped(layers: Sequence[nn.Module], others: Iterable[nn.Module]) -> Iterat
         swap()
 
 
-def defaults_with_a_norm(backbone: str) -> dict[str, int]:
-    """A plain backbone, such as LeNet, has no normalisation layer. The bottleneck adds one."""
-    return {"bottleneck": 256} if find_backbone(backbone).plain else {}
+def has_norm(settings: Settings) -> bool:
+    """A plain backbone, such as LeNet, has no normalisation layer of any kind."""
+    plain = common_settings(settings).frozen or find_backbone(settings.backbone).plain
+    return _in_bottleneck(settings) or not plain
 
 
 def has_movable_norm(settings: Settings) -> bool:

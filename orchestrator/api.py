@@ -40,13 +40,23 @@ def run(
     data_dir: Place | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
+    baselines: bool | None = None,
     retry_failed: bool = False,
     ignore_disk: bool = False,
     in_process: bool = False,
 ) -> pd.DataFrame:
     """Train a grid's missing trials, and return its leaderboard. Arguments override the file."""
     loaded = load_grid(
-        grid, _many(methods), _many(datasets), seeds, set, name, samples, selection, _many(plugins)
+        grid,
+        _many(methods),
+        _many(datasets),
+        seeds,
+        set,
+        name,
+        samples,
+        selection,
+        _many(plugins),
+        baselines,
     )
     options = runner.RunOptions(
         address=address or os.environ.get("RAY_ADDRESS"),

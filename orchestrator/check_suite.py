@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from safetensors.torch import save
 
-from dabench.datasets.suite import Domain, Example, Recipe, Suite
+from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 from dabench.methods.networks.backbones import find_backbone
 
 CLASSES = ("a", "b", "c")
 TRAIN_IMAGES, TEST_IMAGES, SIDE = 40, 8, 16
-RECIPE = Recipe("lenet", SIDE, steps=6, batch_size=4, lr=1e-3)
+RECIPE = Recipe("lenet", SIDE, steps=6, batch_size=4, lr=1e-3, name="Check")
 # `frozen` needs an ImageNet network. Random weights stand in for its pretrained ones.
 FROZEN = {
     "backbone": "resnet18",
@@ -22,6 +22,7 @@ FROZEN = {
     "steps": 6,
     "batch_size": 4,
 }
+PROTOCOLS = {"default": Protocol(), "open": Protocol().as_open_set(known=CLASSES[:-1])}
 TASK = "first+second:target"
 
 Edition = Literal["plain", "other_labels", "other_test_labels", "other_images"]
@@ -34,7 +35,7 @@ def check_suite(edition: Edition) -> Suite:
         Domain("second", partial(_examples, seed=2)),
         Domain("target", partial(_examples, seed=3 + (edition == "other_images"), edition=edition)),
     )
-    return Suite("check", "", CLASSES, domains, (TASK,), RECIPE)
+    return Suite("check", "", CLASSES, domains, (TASK,), RECIPE, protocols=PROTOCOLS)
 
 
 def random_weights(backbone: str, image_size: int) -> bytes:

@@ -57,6 +57,8 @@ def check_method(
     method = find_method(name, plugins)
     given = checked_keys(method, keys or {})
     fixed = {"weights": "none", "eval_every": 1} | (FROZEN if given.get("frozen") else {}) | given
+    if method.answers_unknown:
+        fixed.setdefault("protocol", "open")
     if "target_labels" in keys_of(method):
         fixed.setdefault("target_labels", TRAIN_IMAGES // 4)
     with tempfile.TemporaryDirectory(prefix="dabench-check-") as folder:

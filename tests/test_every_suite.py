@@ -17,7 +17,8 @@ from support import tiny_folders, tiny_published
 from support.own_images import write_folders
 from support.trials import plan_trial
 
-METHODS = sorted(list_methods())
+# The others need an open protocol, and are in test_open_set.py.
+METHODS = sorted(name for name, kind in list_methods().items() if not kind.answers_unknown)
 COMPARE_SOURCES = ("groupdro", "irm", "mixup", "vrex")
 # Grey digits, photos from several sources, and poses with depth. The other pairs are slow tests.
 KINDS, SLOW = ("digits", "pacs", "linemod"), pytest.mark.slow

@@ -74,7 +74,7 @@ def tables(shop):
     )
     keys = SMALL | {"steps": 24, "eval_every": 8, "protocol": "open"}
     grid = Grid(methods=variants, datasets=(TASK, "shop/studio:yard"), seeds=(0,), set=keys)
-    finish_grid(grid, Workspace(shop / "runs"), shop / "data")
+    finish_grid(replace(grid, baselines=False), Workspace(shop / "runs"), shop / "data")
     return Tables.load(Workspace(shop / "runs"))
 
 
@@ -231,7 +231,7 @@ def test_only_an_open_set_spec_stores_the_new_fields(shop):
 @pytest.mark.parametrize(("protocol", "warnings"), [("default", 1), ("open", 0)])
 def test_a_plan_points_to_the_open_set_protocol(protocol, warnings, shop):
     keys = SMALL | {"protocol": protocol, "weights": "none"}
-    grid = Grid(methods=(Variant("dann"), Variant("osbp")), datasets=(TASK,), set=keys)
+    grid = Grid(methods=(Variant("dann"), Variant("mcc")), datasets=(TASK,), set=keys)
     found = plan_grid(grid, DataFolder(shop / "data")).warnings
     assert sum("no source has ash, cyan" in w and "protocol=open." in w for w in found) == warnings
 

@@ -60,12 +60,7 @@ def test_a_grid_is_planned_without_data_and_has_its_papers_tasks(name, tmp_path)
     assert done.exit_code == 0, done.output
     plan = json.loads(done.stdout)
     assert plan["missing"]
-    # DomainBed's protocol gives DANN its own β's for Adam, and has no source-only row with those.
-    warnings = [warning.partition(" of ")[0] for warning in plan["warnings"]]
-    if name == "tllib":  # each method has a recipe of its own
-        assert all(warning.startswith("No source-only row") for warning in warnings)
-    else:
-        assert warnings == ["No source-only row shares the beta1, beta2"] * (name == "domainbed")
+    assert plan["warnings"] == []
     tasks = {cell["task"] for cell in plan["cells"]}
     if isinstance(TASKS[name], dict):
         suites = [task.split("/")[0] for task in tasks]
@@ -88,7 +83,13 @@ def test_a_grid_is_planned_without_data_and_has_its_papers_tasks(name, tmp_path)
             *("adda-paper", "digits/svhn:mnist", "adda"),
             {"backbone": "lenet", "lr": 1e-3, "encoder_lr_ratio": 0.2, "discriminator_lr": 2e-4},
         ),
-        ("adda-paper", "digits/usps:mnist", "adda", {"protocol": "adda", "batch_size": 128}),
+        (
+            *("adda-paper", "digits/usps:mnist", "adda"),
+            {"protocol": "adda", "batch_size": 128, "augment": "none", "backbone_dropout": False},
+        ),
+        ("adda-paper", "digits/usps:mnist", "dann", {"bottleneck": 0, "lr_schedule": "inverse"}),
+        ("dann-paper", "digits/mnist:mnist_m", "dann", {"backbone": "dann_mnist"}),
+        ("dsn-paper", "digits/mnist:mnist_m", "dsn", {"backbone": "dann_mnist"}),
         ("dsn-paper", "signs/syn_signs:gtsrb", "dsn", {"protocol": "dsn", "batch_size": 32}),
         ("dsn-paper", "linemod/synthetic:real", "dsn", {"backbone": "dsn_pose", "bottleneck": 0}),
         (

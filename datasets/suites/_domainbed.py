@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dabench.datasets.suite import Domain, Protocol, Recipe, Suite
 
 SIZE = 224
-RECIPE = Recipe("resnet50", SIZE, steps=5000, batch_size=32, lr=5e-5, augment="domainbed")
+RECIPE = Recipe(
+    "resnet50", SIZE, steps=5000, batch_size=32, lr=5e-5, augment="domainbed", name="DomainBed"
+)
 PROTOCOLS = {
     "default": Protocol(scored="adapted", adapted=0.8, validation=0.2),
     "whole": Protocol(scored="adapted", validation=0.2),

@@ -212,11 +212,34 @@ DOMAINS = (
     Domain("font_numbers", read_font_numbers, counts=FONT_NUMBERS, stand_in=True),
 )
 
+# The two differ in the size and slant of their digits, which `affine` varies.
+USPS_RECIPE = Recipe(
+    "dann_mnist_norm",
+    28,
+    steps=2000,
+    batch_size=32,
+    lr=3e-3,
+    lr_schedule="cosine",
+    beta1=0.5,
+    augment="affine",
+    bottleneck=128,
+    passes="separate",
+    name="USPS",
+    tuned_on={"digits/mnist": "a fifth of MNIST's training images"},
+)
 # Standardised images and Adam's low β₁ are what let adversarial methods adapt in so few steps.
 MNIST_M_RECIPE = Recipe(
-    "dann_mnist_norm", 28, steps=5000, batch_size=32, lr=2e-3, lr_schedule="cosine", beta1=0.5
+    "dann_mnist_norm",
+    28,
+    steps=5000,
+    batch_size=32,
+    lr=2e-3,
+    lr_schedule="cosine",
+    beta1=0.5,
+    name="MNIST-M",
+    tuned_on={"digits/mnist_m": "a fifth of MNIST-M's training images"},
 )
-SVHN_RECIPE = Recipe("dann_svhn", 32, steps=10_000, batch_size=64, lr=3e-4)
+SVHN_RECIPE = Recipe("dann_svhn", 32, steps=10_000, batch_size=64, lr=3e-4, name="SVHN")
 
 SUITE = Suite(
     "digits",
@@ -224,7 +247,7 @@ SUITE = Suite(
     classes=tuple("0123456789"),
     domains=DOMAINS,
     tasks=("mnist:usps", "usps:mnist", "svhn:mnist", "mnist:mnist_m", "syn_numbers:svhn"),
-    recipe=Recipe("lenet", 28, steps=2000, batch_size=32, lr=1e-3, augment="shift"),
+    recipe=USPS_RECIPE,
     refinements={
         **dict.fromkeys(("mnist_m", "mnist_bsds"), MNIST_M_RECIPE),
         **dict.fromkeys(("svhn", "syn_numbers", "font_numbers"), SVHN_RECIPE),

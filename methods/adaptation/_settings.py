@@ -1,7 +1,7 @@
-"""Settings and presets that several adaptation methods share."""
+"""Settings that several adaptation methods share."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from dabench.hparams import hparam
 from dabench.methods.settings import Settings
@@ -19,21 +19,8 @@ class RampSettings(AdaptationSettings):
     ramp: float = hparam(1.0, "share of the steps over which λ rises; 0: constant", ge=0, le=1)
 
 
-# On frozen features, a batch norm that both domains share costs more than aligning them gains.
-NORM_PER_DOMAIN = {"passes": "separate"}
-
-# These methods strengthen the network's first answers for the target, so most must be right.
-# Standardised images and batch norm per domain give that start in a few hundred steps.
-USPS_RECIPE = {
-    "backbone": "dann_mnist_norm",
-    "bottleneck": 128,
-    "passes": "separate",
-    "lr": 3e-3,
-    "lr_schedule": "cosine",
-    "beta1": 0.5,
-}
-
-
-def on_usps(**own: Any) -> dict[str, dict[str, Any]]:
-    """Presets for both tasks between USPS and MNIST: the shared recipe, and a method's own keys."""
-    return dict.fromkeys(("digits/mnist:usps", "digits/usps:mnist"), USPS_RECIPE | own)
+# The labels that several methods' defaults saw.
+ON_MNIST = {"digits/mnist": "a fifth of MNIST's training images"}
+ON_USPS = {"digits/usps": "a fifth of USPS's training images"}
+ON_MNIST_M = {"digits/mnist_m": "a fifth of MNIST-M's training images"}
+ON_DSLR = {"office31/dslr": "all of DSLR, on frozen features"}

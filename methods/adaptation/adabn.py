@@ -13,7 +13,7 @@ from dabench.hparams import hparam
 from dabench.methods.base import Method, Settings
 from dabench.methods.batch import Data
 from dabench.methods.normalisation import (
-    defaults_with_a_norm,
+    A_NORM,
     follow_batch,
     has_movable_norm,
     movable_norms,
@@ -30,12 +30,13 @@ class AdaBN(Method):
     """A source model whose batch norms take the target's statistics (Li et al. 2016)"""
 
     name = "adabn"
+    title = "AdaBN"
     source_validates = False
     settings: AdaBNSettings
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        return defaults_with_a_norm(backbone) | super().defaults(suite, task, backbone)
+    def needs(cls, settings: AdaBNSettings, recipe: str) -> dict[str, Any]:
+        return {} if has_movable_norm(settings) else A_NORM
 
     @classmethod
     def takes_target_statistics(cls, settings: AdaBNSettings) -> bool:

@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dabench.hparams import Around, hparam
+from dabench.methods.adaptation._settings import ON_DSLR, ON_USPS
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.batch import Data
 from dabench.methods.losses import confusion_loss, domain_loss
@@ -54,6 +55,7 @@ class ADDA(Method):
     """A target encoder that learns to imitate a frozen source encoder (Tzeng et al. 2017)"""
 
     name = "adda"
+    title = "ADDA"
     cost = 1.4
     source_validates = False
     presets: ClassVar = {
@@ -64,6 +66,7 @@ class ADDA(Method):
             "encoder_lr_ratio": 0.05,
         }
     }
+    tuned_on = ON_USPS | ON_DSLR
     settings: ADDASettings
 
     def __init__(self, settings: ADDASettings, problem: Problem) -> None:

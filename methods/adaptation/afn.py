@@ -13,9 +13,9 @@ from torch import Tensor
 
 from dabench.hparams import LogUniform, Uniform, hparam
 from dabench.methods.adaptation._certainty import entropies
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method
-from dabench.methods.normalisation import defaults_with_a_norm
+from dabench.methods.normalisation import A_NORM, has_norm
 from dabench.methods.schedules import ramp
 
 
@@ -30,15 +30,24 @@ class AFN(Method):
     """Ever longer feature vectors in both domains (Xu et al. 2019)"""
 
     name = "afn"
+    title = "AFN"
     cost = 2
     adapts_features = True
-    presets: ClassVar = on_usps(norm_weight=0.01, entropy_weight=0.3)
+    presets: ClassVar = {"USPS": {"norm_weight": 0.01, "entropy_weight": 0.3}}
+    tuned_on = ON_MNIST
     settings: AFNSettings
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        """Without a normalisation layer the features grow exponentially, and training fails."""
-        return defaults_with_a_norm(backbone) | super().defaults(suite, task, backbone)
+    def needs(cls, settings: AFNSettings, recipe: str) -> dict[str, Any]:
+        return {} if has_norm(settings) else A_NORM
+
+    @classmethod
+    def objection(cls, settings: AFNSettings) -> str | None:
+        if settings.norm_weight and not has_norm(settings):
+            return (
+                "its features grow for ever without a normalisation layer. Give it a `bottleneck`"
+            )
+        return None
 
     def losses(self, batch: Batch) -> Losses:
         s = self.settings

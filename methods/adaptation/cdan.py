@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from dabench.hparams import OneOf, Uniform, hparam
 from dabench.methods.adaptation._certainty import certainty_weights
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method, Problem
 from dabench.methods.losses import reverse_gradient
 from dabench.methods.networks.heads import perceptron
@@ -41,9 +41,13 @@ class CDAN(Method):
     """Domain-adversarial training that is conditioned on the class (Long et al. 2018)"""
 
     name = "cdan"
+    title = "CDAN"
     cost = 2
     adapts_features = True
-    presets: ClassVar = on_usps(ramp=0.3, entropy_weighting=True, discriminator_norm=False)
+    presets: ClassVar = {
+        "USPS": {"ramp": 0.3, "entropy_weighting": True, "discriminator_norm": False}
+    }
+    tuned_on = ON_MNIST
     settings: CDANSettings
 
     def __init__(self, settings: CDANSettings, problem: Problem) -> None:

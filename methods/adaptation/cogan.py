@@ -19,21 +19,26 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from dabench.hparams import Around, hparam
+from dabench.methods.adaptation._settings import ON_MNIST
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.losses import domain_loss
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.generator import NOISE, CoupledGenerator
 from dabench.methods.networks.heads import Prediction, through_frozen
+from dabench.methods.normalisation import norms_in
 
-# For a tenth of the paper's training images, which is too few at the paper's learning rate.
+# Dropout's noise would hide the distance within a pair of fakes.
+PAPER: dict[str, Any] = {
+    "optimizer": "adam",
+    "lr": 2e-4,
+    "beta1": 0.5,
+    "weight_decay": 5e-4,
+    "backbone_dropout": False,
+}
+# The paper's network, for a tenth of its training images, which is too few at its learning rate.
 SHORT_SCHEDULE: dict[str, Any] = {
-    "generator_width": 8,
-    "generator_lr_ratio": 5.0,  # narrow generators fall behind at 1, and can collapse at 10
-    "steps": 4000,
-    "batch_size": 16,
-    "lr": 1e-3,
-    "lr_schedule": "cosine",
-    "task_weight": 3.0,
+    **{"backbone": "lenet", "bottleneck": 0, "augment": "shift", "passes": "joint"},
+    **{"steps": 4000, "batch_size": 16, "lr": 1e-3, "lr_schedule": "cosine"},
 }
 
 
@@ -52,14 +57,17 @@ class CoGAN(Method):
     """Coupled GANs whose discriminators share a classifier (Liu and Tuzel 2016)"""
 
     name = "cogan"
-    version = 3
+    title = "CoGAN"
+    version = 4
     cost = 10
     needs_pixels = True
     # With a LeNet, generators as wide as the paper's would be nearly all of the work.
     presets: ClassVar = {
         "quickstart": {"generator_width": 16},
-        **dict.fromkeys(("digits/mnist:usps", "digits/usps:mnist"), SHORT_SCHEDULE),
+        # Narrow generators fall behind at a ratio of 1, and can collapse at 10.
+        "USPS": {"generator_width": 8, "generator_lr_ratio": 5.0, "task_weight": 3.0},
     }
+    tuned_on = ON_MNIST | {"digits/usps": "USPS's training images"}
     settings: CoGANSettings
 
     def __init__(self, settings: CoGANSettings, problem: Problem) -> None:
@@ -73,9 +81,8 @@ class CoGAN(Method):
         )
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        adam = {"optimizer": "adam", "lr": 2e-4, "beta1": 0.5, "weight_decay": 5e-4}
-        return adam | super().defaults(suite, task, backbone)
+    def needs(cls, settings: CoGANSettings, recipe: str) -> dict[str, Any]:
+        return PAPER | (SHORT_SCHEDULE if recipe == "USPS" else {})
 
     @classmethod
     def objection(cls, settings: CoGANSettings) -> str | None:
@@ -132,7 +139,5 @@ class CoGAN(Method):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        # Dropout's noise would hide the distance within a pair of fakes. Batch norm would let the
-        # discriminator tell fakes by their batch statistics.
-        self.encoder.eval()
+        norms_in(self.encoder).eval()  # or the discriminator would tell fakes by their statistics
         return self

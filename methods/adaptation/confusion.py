@@ -8,12 +8,12 @@ wrong.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 
 from dabench.hparams import Around, hparam
-from dabench.methods.adaptation._settings import NORM_PER_DOMAIN
+from dabench.methods.adaptation._settings import ON_MNIST
 from dabench.methods.base import Batch, Losses, Method, Problem, Settings
 from dabench.methods.losses import confusion_loss, domain_loss
 from dabench.methods.networks.heads import discriminator, through_frozen
@@ -33,9 +33,10 @@ class Confusion(Method):
     """Features that leave a domain classifier undecided (Tzeng et al. 2015)"""
 
     name = "confusion"
+    title = "Domain confusion"
     cost = 2.3
     adapts_features = True
-    presets: ClassVar = {"frozen": NORM_PER_DOMAIN}
+    tuned_on = ON_MNIST
     settings: ConfusionSettings
 
     def __init__(self, settings: ConfusionSettings, problem: Problem) -> None:

@@ -29,6 +29,7 @@ class CORAL(Alignment):
     """Features whose covariances agree across domains (Sun and Saenko 2016)"""
 
     name = "coral"
+    title = "Deep CORAL"
     settings: CORALSettings
 
     def distance(self, a: Tensor, b: Tensor) -> Tensor:
@@ -43,6 +44,7 @@ class LinearCORAL(Shallow):
     """A source-only network's features, recoloured as the target's (Sun et al. 2016)"""
 
     name = "coral_linear"
+    title = "CORAL"
 
     def maps(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         identity = torch.eye(len(source)).to(source)

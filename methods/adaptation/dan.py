@@ -35,6 +35,7 @@ class DAN(Alignment):
     """Features alike under a multi-kernel MMD (Long et al. 2015)"""
 
     name = "dan"
+    title = "DAN"
     settings: DANSettings
 
     def layers(self, images: Tensor) -> list[Tensor]:

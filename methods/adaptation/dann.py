@@ -15,11 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dabench.hparams import LogUniform, OneOf, hparam
-from dabench.methods.adaptation._settings import NORM_PER_DOMAIN
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST_M, ON_USPS
 from dabench.methods.base import Batch, Losses, Method, Problem, SemiSettings
 from dabench.methods.losses import domain_loss, reverse_gradient
 from dabench.methods.networks.heads import perceptron, through_frozen
-from dabench.methods.schedules import Schedule, ramp
+from dabench.methods.schedules import ramp
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,6 @@ class DANNSettings(SemiSettings):
     setting: Literal["da", "semi", "dg"] = hparam(
         "da", "da sees unlabelled target images, semi also a few labels, dg the sources only"
     )
-    lr_schedule: Schedule = hparam("inverse", "how the learning rate falls")
     max_lambda: float = hparam(1.0, "the value that λ rises to", LogUniform(0.01, 100), ge=0)
     ramp: float = hparam(1.0, "share of the steps over which λ rises; 0: constant", ge=0, le=1)
     domain_weight: float = hparam(1.0, "weight of the domain loss, for G_d as well", ge=0)
@@ -46,21 +45,26 @@ class DANNSettings(SemiSettings):
 
 _WIDE: dict[str, Any] = {"discriminator_width": 1024, "discriminator_depth": 2}
 _ON_MAPS: dict[str, Any] = {"discriminator_input": "convolutions"}
-DEFAULTS: dict[str, dict[str, Any]] = {  # by the backbone of the task's recipe
-    "dann_mnist": _ON_MAPS,
-    "dann_mnist_norm": _ON_MAPS | {"discriminator_width": 256, "max_lambda": 0.5, "ramp": 0.3},
-    **dict.fromkeys(("dann_svhn", "dann_gtsrb"), _ON_MAPS | _WIDE),
-    **dict.fromkeys(("vgg16", "resnet50"), _WIDE | {"discriminator_dropout": 0.5}),
-}
+_FOR_PHOTOS = _WIDE | {"discriminator_dropout": 0.5}
 
 
 class DANN(Method):
     """Domain-adversarial training by gradient reversal (Ganin et al. 2016)"""
 
     name = "dann"
+    title = "DANN"
     cost = 2
     adapts_features = True
-    presets: ClassVar = {"frozen": NORM_PER_DOMAIN | {"beta1": 0.5, "discriminator_width": 256}}
+    presets: ClassVar = {
+        **dict.fromkeys(
+            ("USPS", "MNIST-M"),
+            _ON_MAPS | {"discriminator_width": 256, "max_lambda": 0.5, "ramp": 0.3},
+        ),
+        **dict.fromkeys(("SVHN", "signs"), _ON_MAPS | _WIDE),
+        **dict.fromkeys(("office31", "visda", "nyud", "DomainBed"), _FOR_PHOTOS),
+        "frozen": {"discriminator_width": 256},
+    }
+    tuned_on = ON_MNIST_M | ON_USPS | ON_DSLR
     settings: DANNSettings
 
     def __init__(self, settings: DANNSettings, problem: Problem) -> None:
@@ -73,10 +77,6 @@ class DANN(Method):
             settings.discriminator_norm,
             settings.discriminator_dropout,
         )
-
-    @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        return DEFAULTS.get(backbone, {}) | super().defaults(suite, task, backbone)
 
     @classmethod
     def fewest_sources(cls, settings: DANNSettings) -> int:

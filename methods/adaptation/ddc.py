@@ -4,13 +4,13 @@ L = CE + λ·‖mean f(x_s) − mean f(x_t)‖²
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 from torch import Tensor
 
 from dabench.hparams import Around, hparam
 from dabench.methods.adaptation._alignment import Alignment, AlignmentSettings
-from dabench.methods.adaptation._settings import NORM_PER_DOMAIN
+from dabench.methods.adaptation._settings import ON_MNIST
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class DDC(Alignment):
     """Features whose means agree across domains (Tzeng et al. 2014)"""
 
     name = "ddc"
-    presets: ClassVar = {"frozen": NORM_PER_DOMAIN}
+    title = "DDC"
+    tuned_on = ON_MNIST
     settings: DDCSettings
 
     def distance(self, a: Tensor, b: Tensor) -> Tensor:

@@ -7,13 +7,14 @@ h_p = E_p(x) is kept orthogonal to it, and together they must rebuild the image:
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dabench.hparams import LogUniform, Uniform, hparam
+from dabench.methods.adaptation._settings import ON_MNIST_M, ON_USPS
 from dabench.methods.base import Batch, Losses, Method, Problem, Settings
 from dabench.methods.losses import domain_loss, gram_distance, mmd, reverse_gradient
 from dabench.methods.networks.autoencoder import large_decoder, private_encoder, small_decoder
@@ -23,7 +24,6 @@ from dabench.methods.stage import SourceStage, Stage, first_steps
 LARGEST_RECONSTRUCTION = 64  # the paper's largest input; larger images are shrunk to it
 _NARROW = {"private_width": 8, "decoder_width": 8}
 _MNIST_M = {
-    "steps": 12_500,  # DSN is still improving at the end of the task's usual 5,000
     "private_width": 4,
     "decoder_width": 4,
     "gamma": 0.5,
@@ -58,12 +58,14 @@ class DSN(Method):
     """Shared and private codes that together rebuild the image (Bousmalis et al. 2016)"""
 
     name = "dsn"
+    title = "DSN"
     cost = 5
     needs_pixels = True
     presets: ClassVar = {  # narrower than in the paper, where these parts are most of the work
-        **dict.fromkeys(("quickstart", "digits/mnist:usps", "digits/usps:mnist"), _NARROW),
-        **dict.fromkeys(("digits/mnist:mnist_m", "digits/mnist:mnist_bsds"), _MNIST_M),
+        **dict.fromkeys(("quickstart", "USPS"), _NARROW),
+        "MNIST-M": _MNIST_M,
     }
+    tuned_on = ON_USPS | ON_MNIST_M
     settings: DSNSettings
 
     def __init__(self, settings: DSNSettings, problem: Problem) -> None:
@@ -78,6 +80,10 @@ class DSN(Method):
         self.on_maps = adversarial and settings.discriminator_input == "convolutions"
         compared = self.encoder.convolved_width if self.on_maps else code
         self.discriminator = discriminator(compared, settings.discriminator_width, depth=1)
+
+    @classmethod
+    def needs(cls, settings: DSNSettings, recipe: str) -> dict[str, Any]:
+        return {"steps": 12_500} if recipe == "MNIST-M" else {}  # it is still improving at 5,000
 
     @classmethod
     def plan_stages(cls, settings: DSNSettings, steps: int) -> list[Stage]:

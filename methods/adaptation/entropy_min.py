@@ -6,11 +6,10 @@ Nothing keeps the classes apart: one class for every target image also has an en
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from dabench.hparams import Uniform, hparam
 from dabench.methods.adaptation._certainty import entropies
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method
 from dabench.methods.schedules import ramp
 
@@ -24,8 +23,9 @@ class EntropyMin(Method):
     """Confident predictions for the target (Grandvalet and Bengio 2004)"""
 
     name = "entropy_min"
+    title = "Entropy minimisation"
     cost = 2
-    presets: ClassVar = on_usps()
+    tuned_on = ON_MNIST
     settings: EntropyMinSettings
 
     def losses(self, batch: Batch) -> Losses:

@@ -7,13 +7,12 @@ flows through both. The estimate is unbiased, so it can be negative.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from dabench.hparams import Uniform, hparam
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method
 from dabench.methods.losses import gaussians, squared_distances
 from dabench.methods.schedules import ramp
@@ -31,9 +30,10 @@ class JAN(Method):
     """MMD between the joint distributions of features and predictions (Long et al. 2017)"""
 
     name = "jan"
+    title = "JAN"
     cost = 2
     adapts_features = True
-    presets: ClassVar = on_usps()
+    tuned_on = ON_MNIST
     settings: JANSettings
 
     def losses(self, batch: Batch) -> Losses:

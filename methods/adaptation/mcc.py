@@ -8,13 +8,12 @@ equally, so answering one class for every image is not a minimum.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from torch import Tensor
 
 from dabench.hparams import Uniform, hparam
 from dabench.methods.adaptation._certainty import certainty_weights
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method
 from dabench.methods.schedules import ramp
 
@@ -29,8 +28,9 @@ class MCC(Method):
     """Minimum class confusion on the target (Jin et al. 2020)"""
 
     name = "mcc"
+    title = "MCC"
     cost = 2
-    presets: ClassVar = on_usps()
+    tuned_on = ON_MNIST
     settings: MCCSettings
 
     def losses(self, batch: Batch) -> Losses:

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dabench.hparams import Around, OneOf, hparam
-from dabench.methods.adaptation._settings import AdaptationSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, AdaptationSettings
 from dabench.methods.base import Batch, Losses, Method, Problem
 from dabench.methods.networks.heads import Prediction, TaskHead, perceptron
 from dabench.methods.optimizer import Optimizer
@@ -37,14 +37,21 @@ class MCD(Method):
     """Two heads seek to disagree on the target, and the encoder prevents it (Saito et al. 2018)"""
 
     name = "mcd"
+    title = "MCD"
     cost = 10
     adapts_features = True
     presets: ClassVar = {  # d is a mean over the classes, so more classes need a larger η
-        **on_usps(head_depth=0, encoder_steps=1, discrepancy_weight=5.0, balance_weight=0.1),
+        "USPS": {
+            "head_depth": 0,
+            "encoder_steps": 1,
+            "discrepancy_weight": 5.0,
+            "balance_weight": 0.1,
+        },
         "frozen": {"head_depth": 0, "encoder_steps": 1, "discrepancy_weight": 10.0},
         "office31": {"discrepancy_weight": 10.0},
         "office_home": {"discrepancy_weight": 30.0},
     }
+    tuned_on = ON_MNIST
     settings: MCDSettings
 
     def __init__(self, settings: MCDSettings, problem: Problem) -> None:

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dabench.hparams import Around, Uniform, hparam
-from dabench.methods.adaptation._settings import RampSettings, on_usps
+from dabench.methods.adaptation._settings import ON_MNIST, RampSettings
 from dabench.methods.base import Batch, Losses, Method, Problem
 from dabench.methods.losses import reverse_gradient
 from dabench.methods.networks.heads import perceptron
@@ -34,9 +34,11 @@ class MDD(Method):
     """Margin disparity discrepancy, with a second head as the adversary (Zhang et al. 2019)"""
 
     name = "mdd"
+    title = "MDD"
     cost = 2
     adapts_features = True
-    presets: ClassVar = on_usps(ramp=0.3, max_lambda=0.05)
+    presets: ClassVar = {"USPS": {"ramp": 0.3, "max_lambda": 0.05}}
+    tuned_on = ON_MNIST
     settings: MDDSettings
 
     def __init__(self, settings: MDDSettings, problem: Problem) -> None:

@@ -22,6 +22,7 @@ class SA(Shallow):
     """A source-only network's features, with their subspaces aligned (Fernando et al. 2013)"""
 
     name = "sa"
+    title = "SA"
     settings: SASettings
 
     def maps(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

@@ -31,6 +31,7 @@ class SDAT(CDAN):
     """CDAN at a flat minimum of the task's loss (Rangwani et al. 2022)"""
 
     name = "sdat"
+    title = "SDAT"
     cost = 4
     settings: SDATSettings
 

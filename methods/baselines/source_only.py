@@ -16,6 +16,7 @@ class SourceOnly(Method):
     """Empirical risk minimisation on the sources"""
 
     name = "source_only"
+    title = "Source only"
     settings: SourceOnlySettings
 
     def losses(self, batch: Batch) -> Losses:

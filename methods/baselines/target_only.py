@@ -21,6 +21,7 @@ class TargetOnly(Method):
     """Training on the target's labels: a ceiling, not a rival"""
 
     name = "target_only"
+    title = "Train on target"
     settings: TargetOnlySettings
 
     def losses(self, batch: Batch) -> Losses:

@@ -46,10 +46,9 @@ class DAC(Method):
     settings: DACSettings
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        usual = find_backbone(backbone)
-        resnet = backbone if usual.residual else "resnet8" if usual.small else "resnet50"
-        return {"backbone": resnet} | super().defaults(suite, task, backbone)
+    def needs(cls, settings: DACSettings, recipe: str) -> dict[str, Any]:
+        usual = find_backbone(settings.backbone)
+        return {} if usual.residual else {"backbone": "resnet8" if usual.small else "resnet50"}
 
     @classmethod
     def objection(cls, settings: DACSettings) -> str | None:
@@ -70,6 +69,7 @@ class DACP(DAC):
     """A ResNet with PCNorm on its shortcuts (Lee et al. 2023)"""
 
     name = "dac_p"
+    title = "DAC-P"
 
     def __init__(self, settings: DACSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
@@ -86,6 +86,7 @@ class DACSC(DAC):
     """A ResNet with CCNorm on its shortcuts and SCNorm between its stages (Lee et al. 2023)"""
 
     name = "dac_sc"
+    title = "DAC-SC"
     settings: DACSCSettings
 
     def __init__(self, settings: DACSCSettings, problem: Problem) -> None:

@@ -25,6 +25,7 @@ class GroupDRO(Method):
     """More weight for the sources whose loss stays high (Sagawa et al. 2020)"""
 
     name = "groupdro"
+    title = "GroupDRO"
     settings: GroupDROSettings
 
     def __init__(self, settings: GroupDROSettings, problem: Problem) -> None:

@@ -19,8 +19,10 @@ class IRM(Penalised):
     """Features on which one classifier is the best in every source (Arjovsky et al. 2019)"""
 
     name = "irm"
+    title = "IRM"
     # With λ = 100, the short trials on frozen features do not even fit their sources.
     presets: ClassVar = {"frozen": {"penalty_weight": 1.0}}
+    tuned_on: ClassVar = {"office31/amazon": "all of Amazon, on frozen features"}
 
     def penalty(self, features: Sequence[Tensor], sources: Sequence[Labelled]) -> Tensor:
         pairs = zip(features, sources, strict=True)

@@ -27,6 +27,7 @@ class LPFT(Method):
     """A head that is fitted first, so that fine-tuning distorts less (Kumar et al. 2022)"""
 
     name = "lp_ft"
+    title = "LP-FT"
     cost = 0.9
     needs_pixels = True
     settings: LPFTSettings

@@ -34,6 +34,7 @@ class MIRO(Method):
     """Feature maps that stay near the pretrained backbone's (Cha et al. 2022)"""
 
     name = "miro"
+    title = "MIRO"
     cost = 1.4
     needs_pixels = True
     presets: ClassVar = {"pacs": {"miro_weight": 0.01}, "vlcs": {"miro_weight": 0.01}}

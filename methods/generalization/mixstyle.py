@@ -30,6 +30,7 @@ class MixStyle(Method):
     """Training on images whose feature statistics are blended with others' (Zhou et al. 2021)"""
 
     name = "mixstyle"
+    title = "MixStyle"
     needs_pixels = True
     settings: MixStyleSettings
 

@@ -24,6 +24,7 @@ class Mixup(Method):
     """Training on blends of two sources' images and labels (Yan et al. 2020)"""
 
     name = "mixup"
+    title = "Mixup"
     settings: MixupSettings
 
     @classmethod

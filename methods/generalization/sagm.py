@@ -24,6 +24,7 @@ class SAGM(Method):
     """A low loss at the weights and near them, with gradients that agree (Wang et al. 2023)"""
 
     name = "sagm"
+    title = "SAGM"
     cost = 2
     presets: ClassVar = {"office_home": {"matching": 5e-4}, "domainnet": {"matching": 5e-4}}
     settings: SAGMSettings

@@ -23,6 +23,7 @@ class SAM(Method):
     """Weights whose whole neighbourhood has a low loss (Foret et al. 2021)"""
 
     name = "sam"
+    title = "SAM"
     cost = 2
     settings: SAMSettings
 

@@ -37,6 +37,7 @@ class SMA(Method):
     """Source-only training, scored with the mean of its steps' weights (Arpit et al. 2022)"""
 
     name = "sma"
+    title = "SMA"
     settings: SMASettings
 
     def losses(self, batch: Batch) -> Losses:

@@ -73,6 +73,7 @@ class SWAD(Method):
     """Source-only training, averaged while the validation loss is low (Cha et al. 2021)"""
 
     name = "swad"
+    title = "SWAD"
     cost = 1.2
     settings: SWADSettings
 

@@ -23,6 +23,7 @@ class VREx(Penalised):
     """A loss that is equally low in every source (Krueger et al. 2021)"""
 
     name = "vrex"
+    title = "V-REx"
     settings: VRExSettings
 
     def penalty(self, features: Sequence[Tensor], sources: Sequence[Labelled]) -> Tensor:

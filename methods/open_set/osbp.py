@@ -8,7 +8,7 @@ or towards `unknown`.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -22,9 +22,6 @@ from dabench.methods.networks.heads import TaskHead
 @dataclass(frozen=True)
 class OSBPSettings(Settings):
     setting: Literal["da"] = hparam("da", "it sees unlabelled target images")
-    passes: Literal["joint", "separate"] = hparam(
-        "separate", "domains share a forward pass, or not"
-    )
     boundary: float = hparam(0.5, "t, the head's aim for `unknown` on the target", gt=0, lt=1)
 
 
@@ -32,17 +29,20 @@ class OSBP(Method):
     """Open-set adaptation: the features decide between known and unknown (Saito et al. 2018)"""
 
     name = "osbp"
+    title = "OSBP"
     cost = 2
     adapts_features = True
     answers_unknown = True
-    # With Adam's usual momentum, the head and the features circle each other and never settle.
-    presets: ClassVar = {"frozen": {"beta1": 0.5}}
     settings: OSBPSettings
 
     def __init__(self, settings: OSBPSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
         hidden = self.encoder.backbone.label_head
         self.head = TaskHead(self.encoder.width, problem.classes + 1, problem.pose, hidden)
+
+    @classmethod
+    def needs(cls, settings: OSBPSettings, recipe: str) -> dict[str, Any]:
+        return {"passes": "separate"} | ({"beta1": 0.5} if recipe == "frozen" else {})
 
     def losses(self, batch: Batch) -> Losses:
         source, target = self.encode_both(batch)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dabench.hparams import Around, hparam
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST
 from dabench.methods.base import Method, Settings
 from dabench.methods.batch import Data
 from dabench.methods.stage import SourceStage, Stage, first_steps
@@ -21,6 +22,7 @@ class SourceFreeSettings(Settings):
 
 class SourceFree(Method):
     source_validates = False
+    tuned_on = ON_MNIST | ON_DSLR
     settings: SourceFreeSettings
 
     @staticmethod

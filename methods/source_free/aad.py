@@ -33,6 +33,7 @@ class AaD(SourceFree):
     """Target neighbours learn to agree, and other images to differ (Yang et al. 2022)"""
 
     name = "aad"
+    title = "AaD"
     cost = 1.3
     presets: ClassVar = {"digits": {"neighbours": 5}}
     settings: AaDSettings

@@ -2,9 +2,10 @@
 
 Train a source model, freeze its head, and train the encoder on the target alone:
 
-    L = mean H(p) − H(mean p) + β·CE(p, ỹ)
+    L = mean H(p) − w·H(mean p) + β·CE(p, ỹ)
 
-The pseudo-label ỹ is the class of the nearest centroid. SHOT-IM is β = 0.
+The pseudo-label ỹ is the class of the nearest centroid. SHOT-IM is β = 0. The second term asks
+for every class, so the authors leave it out where the target is known to lack some.
 """
 
 import math
@@ -27,6 +28,7 @@ from dabench.methods.stage import Stage
 @dataclass(frozen=True)
 class SHOTSettings(SourceFreeSettings):
     beta: float = hparam(0.3, "β, the pseudo-labels' weight; 0 is SHOT-IM", Uniform(0, 1), ge=0)
+    diversity_weight: float = hparam(1.0, "w, the weight of using every class", before=1.0, ge=0)
     relabel_epochs: float = hparam(1.0, "target epochs between two labellings", gt=0, le=10**6)
 
 
@@ -34,9 +36,10 @@ class SHOT(SourceFree):
     """An encoder that learns to fit the target to the frozen source head (Liang et al. 2020)"""
 
     name = "shot"
+    title = "SHOT"
     cost = 1.2
     adapts_features = True
-    presets: ClassVar = {"digits": {"beta": 0.1}}
+    presets: ClassVar = {"digits": {"beta": 0.1}, "protocol partial": {"diversity_weight": 0.0}}
     settings: SHOTSettings
 
     def __init__(self, settings: SHOTSettings, problem: Problem) -> None:
@@ -53,7 +56,8 @@ class SHOT(SourceFree):
     def target_losses(self, batch: Batch) -> Losses:
         logits = through_frozen(self.head.classifier, self.encoder(batch.target))
         logits_of_mean_p = logits.log_softmax(1).logsumexp(0, keepdim=True)
-        losses = {"entropy": entropies(logits).mean(), "diversity": -entropies(logits_of_mean_p)[0]}
+        diversity = -self.settings.diversity_weight * entropies(logits_of_mean_p)[0]
+        losses = {"entropy": entropies(logits).mean(), "diversity": diversity}
         if beta := self.settings.beta:
             labels = self.pseudo_labels[batch.target_rows]
             losses["pseudo_label"] = beta * F.cross_entropy(logits, labels)

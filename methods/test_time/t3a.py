@@ -30,6 +30,7 @@ class T3A(OnlineMethod):
     """Class prototypes from the most confident test images so far (Iwasawa and Matsuo 2021)"""
 
     name = "t3a"
+    title = "T3A"
     settings: T3ASettings
 
     @torch.no_grad()

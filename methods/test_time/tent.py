@@ -17,8 +17,8 @@ from dabench.hparams import Around, hparam
 from dabench.methods.adaptation._certainty import entropies
 from dabench.methods.networks.heads import Prediction
 from dabench.methods.normalisation import (
+    A_NORM,
     ALL_NORMS,
-    defaults_with_a_norm,
     follow_batch,
     has_trainable_norm,
     movable_norms,
@@ -40,11 +40,12 @@ class Tent(OnlineMethod):
     """Normalisation layers that lower the entropy of each test batch (Wang et al. 2021)"""
 
     name = "tent"
+    title = "Tent"
     settings: TentSettings
 
     @classmethod
-    def defaults(cls, suite: str, task: str, backbone: str) -> dict[str, Any]:
-        return defaults_with_a_norm(backbone) | super().defaults(suite, task, backbone)
+    def needs(cls, settings: TentSettings, recipe: str) -> dict[str, Any]:
+        return {} if has_trainable_norm(settings) else A_NORM
 
     @classmethod
     def takes_target_statistics(cls, settings: TentSettings) -> bool:

@@ -55,6 +55,14 @@ Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The gr
 Samples = Annotated[
     int | None, typer.Option(metavar="N", help="Search N configurations; the first is the default.")
 ]
+Baselines = Annotated[
+    bool | None,
+    typer.Option(
+        "--baselines/--no-baselines",
+        help="Add a source-only row for each row that has none to match it. On by default.",
+        show_default=False,
+    ),
+]
 Address = Annotated[
     str | None,
     typer.Option(envvar="RAY_ADDRESS", metavar="HOST:PORT", help="Join a running Ray cluster."),
@@ -93,6 +101,7 @@ def run(
     samples: Samples = None,
     selection: SelectionOption = None,
     plugins: PluginOption = None,
+    baselines: Baselines = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -107,7 +116,7 @@ def run(
     from dabench.orchestrator.grid.definition import load_grid
 
     loaded = load_grid(
-        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins
+        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
     )
     from dabench.orchestrator.grid.status import unfinished
     from dabench.orchestrator.run import RunOptions, run
@@ -149,6 +158,7 @@ def plan(
     samples: Samples = None,
     selection: SelectionOption = None,
     plugins: PluginOption = None,
+    baselines: Baselines = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -166,7 +176,7 @@ def plan(
     from dabench.orchestrator.grid.definition import load_grid
 
     loaded = load_grid(
-        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins
+        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
     )
     from dabench.orchestrator.cli.outlook import print_outlook
     from dabench.orchestrator.doctor.timing import time_steps

@@ -18,6 +18,8 @@ def print_outlook(outlook: Outlook) -> None:
     header = "tasks", "method", "variant", *SHOWN_KEYS, "trials", "to train"
     print_table(header, map(_line, grouped(outlook.cells, _labels)))
     print(f"\n{outlook.name}: {count_of_trials(outlook.trials)}, {outlook.to_train} to train.")
+    if added := sum(cell.trials for cell in outlook.cells if cell.added):
+        print(f"Matched baselines add {count_of_trials(added)}. --no-baselines leaves them out.")
     if outlook.to_train:
         print(*_time(outlook), *_space(outlook), *outlook.hints, sep="\n")
     for same in grouped(outlook.missing.items(), lambda missing: missing[1]):

@@ -84,7 +84,8 @@ class GeneratedTask:
         side = self.stores[target].manifest.shape[0]
         steps = keys.get("steps", 4)
         loop = LoopSettings(steps, batch_size=4, eval_every=steps, image_size=side, weights="none")
-        keys = kind.defaults("quickstart", task.name, keys.get("backbone", "lenet")) | keys
+        keys = {**kind.presets.get("quickstart", {}), **keys}
+        keys = kind.needs(from_stored(settings_class(kind), keys), recipe="") | keys
         hparams = Hparams(vars(loop) | vars(from_stored(settings_class(kind), keys)) | keys)
         data = {domain: store.manifest.fingerprint for domain, store in self.stores.items()}
         return TrialSpec(kind.name, kind.version, task, Protocol(), data, hparams, seed=0)

@@ -26,7 +26,7 @@ from dabench.orchestrator.selection import LEAVE_ONE_OUT, RULES, find_rule
 BUILT_IN = Path(__file__).parent / "builtin"
 KEYS = (
     *("name", "methods", "datasets", "seeds", "set"),
-    *("sweep", "search", "selection", "resources", "keep", "plugins"),
+    *("sweep", "search", "selection", "resources", "keep", "plugins", "baselines"),
 )
 MOST_TRIALS = 100_000
 LARGEST_FILE = 2**18  # bytes
@@ -68,6 +68,7 @@ class Grid:
     keep: tuple[str, ...] = ()
     plugins: tuple[Path, ...] = ()
     sweep: Mapping[str, Any] = field(default_factory=dict)  # like `set`, with lists of values
+    baselines: bool = True  # add a source-only row for each row that has none to match it
 
 
 def load_grid(
@@ -80,6 +81,7 @@ def load_grid(
     samples: int | None = None,
     selection: str | None = None,
     plugins: Sequence[str | Path] | None = None,
+    baselines: bool | None = None,
 ) -> Grid:
     """The grid in a file or of a built-in name, overridden as by the command's flags."""
     grid = Grid() if source is None else _read(_locate(str(source)))
@@ -94,6 +96,7 @@ def load_grid(
         flags=read_flags(assignments),
         selection=grid.selection if selection is None else find_rule(selection),
         plugins=(*grid.plugins, *map(Path, plugins or ())),
+        baselines=grid.baselines if baselines is None else baselines,
     )
     if samples is not None:
         grid = replace(grid, search=replace(grid.search, samples=read_samples(samples)))
@@ -172,6 +175,7 @@ def _read(path: Path) -> Grid:
         resources=_resources(keys.get("resources")),
         keep=tuple(map(find_rule, texts(keys.get("keep"), "A rule to keep"))),
         plugins=tuple(path.parent / Path(name).expanduser() for name in plugins),
+        baselines=check(bool, keys.get("baselines", True), "baselines"),
     )
 
 

@@ -27,6 +27,7 @@ class CellOutlook:
     trials: int
     to_train: int
     trial_ids: list[str]  # none until its data and weights are at hand
+    added: bool  # as another row's matched baseline
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def look_ahead(
             trials=count_trials(grid, cell),
             to_train=to_train[cell] if ids[cell] else count_trials(grid, cell),
             trial_ids=ids[cell],
+            added=cell.row.added,
         )
         for cell in plan.cells
     ]

@@ -14,9 +14,10 @@ from dabench.errors import InputError
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.plugin import Plugin
 from dabench.methods.plugin_backbones import backbones_of
-from dabench.methods.registry import list_methods, methods_of, replacement_notes
+from dabench.methods.registry import list_methods, method_named, methods_of, replacement_notes
 from dabench.metrics import METRICS
 from dabench.orchestrator.grid.advice import advise
+from dabench.orchestrator.grid.baselines import BASELINE, with_baselines
 from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
 from dabench.orchestrator.grid.keys import stored_keys
 from dabench.orchestrator.grid.plugins import find_plugins
@@ -85,7 +86,10 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     """With `fetch`, first get the data and weights that are missing."""
     plugins = find_plugins(grid.plugins)
     data.pull_manifests()
-    cells = resolve_cells(grid, list_methods(plugins), data.local)
+    known = list_methods(plugins)
+    cells = resolve_cells(grid, known, data.local)
+    _check_size(grid, cells)  # first, because matching the rows of a huge grid would take minutes
+    cells = with_baselines(grid, cells, method_named(BASELINE, known))
     _check_size(grid, cells)
     plugins = tuple(plugin for plugin in plugins if _is_used(plugin, cells))
     hashes = {name: plugin.sha256 for plugin in plugins for name in methods_of(plugin)}
@@ -252,6 +256,10 @@ def _trials(
             work=method.cost * _work(task, hparams),
             row_label=cell.row.label,
             given=cell.given(cell.samples(seed)[sample]),
+            title=vars(method).get("title", method.name),
+            recipe=cell.recipe.name or task.suite,
+            tuned_on=cell.tuned_on,
+            added=cell.row.added,
         )
         return PlannedTrial(
             cell, spec, entry, common_channels(manifests[name] for name in task.domains)

@@ -1,6 +1,6 @@
 """A grid's cells: every hyperparameter of each row on each task.
 
-Precedence: declared defaults < the task's recipe < the method's defaults for the task < its own
+Precedence: declared defaults < the task's recipe < the method's presets and needs < its own
 search space < the grid's `set` < a suite's keys < a task's keys < the grid's search space < the
 variant's own keys < flags.
 """
@@ -14,6 +14,7 @@ from typing import Any
 
 from dabench.datasets.augment import AUGMENTATIONS
 from dabench.datasets.batches import CENTRE_CROPS
+from dabench.datasets.recipe import FROZEN, Recipe
 from dabench.datasets.registry import find_tasks
 from dabench.datasets.suite import Protocol, Suite, Task
 from dabench.errors import InputError
@@ -42,11 +43,6 @@ from dabench.setting import Setting
 
 EVALUATIONS = 10  # per trial, unless `eval_every` is given
 UNKNOWN_BELOW = 0.8  # in an open-set task, unless it is given. This is TLlib's threshold
-# With `frozen`, this replaces the task's recipe, which is for fine-tuning.
-FROZEN_RECIPE = {
-    **{"steps": 400, "batch_size": 64, "augment": "none", "bottleneck": 256},
-    **{"optimizer": "adam", "lr": 1e-3, "lr_schedule": "constant", "weight_decay": 0.0},
-}
 
 
 @dataclass(frozen=True)
@@ -54,6 +50,7 @@ class Row:
     method: type[Method]
     variant: str  # its own keys, as the leaderboard shows them
     label: str = ""
+    added: bool = False  # as another row's matched baseline
 
     def __str__(self) -> str:
         return f"{self.method.name} ({self.variant})" if self.variant else self.method.name
@@ -74,24 +71,29 @@ class Cell:
     _drawn: dict[int | None, dict[int, Hparams]] = field(default_factory=dict, init=False)
 
     @cached_property
+    def recipe(self) -> Recipe:
+        recipe = self.suite.recipe_for(self.task)
+        frozen = Hparams(self.fixed, shadowed_keys(self.row.method)).frozen
+        return recipe.on_frozen_features() if frozen else recipe
+
+    @property
+    def tuned_on(self) -> tuple[str, ...]:
+        """The labels of this task's target that the row's defaults saw."""
+        places = self.task.suite, f"{self.task.suite}/{self.task.target}"
+        records = self.recipe.tuned_on, self.row.method.tuned_on
+        return tuple(dict.fromkeys(seen[at] for seen in records for at in places if at in seen))
+
+    @cached_property
     def hparams(self) -> Hparams:
         """The default configuration, which is sample 0."""
-        method, task, recipe = self.row.method, self.task, self.suite.recipe_for(self.task)
-        own = shadowed_keys(method)
-        if Hparams(self.fixed, own).frozen:
-            given = recipe.stated | FROZEN_RECIPE | dict(method.presets.get("frozen", {}))
-        else:
-            given = recipe.stated | method.defaults(task.suite, task.name, recipe.backbone)
-        if unknown := given.keys() - keys_of(method).keys():
-            raise InputError(f"{method.name} has a default for '{min(unknown)}', but no such key.")
-        given = {name: key.default for name, key in keys_of(method).items()} | given
-        values = {
-            name: self.fixed[name] if name in self.fixed else checked_value(method, name, value)
-            for name, value in given.items()
-        }
+        method, own = self.row.method, shadowed_keys(self.row.method)
+        values = {name: key.default for name, key in keys_of(method).items()}
+        values = self._overlaid(values | self.recipe.stated, self._presets())
+        needs = method.needs(from_stored(settings_class(method), values), self.recipe.name)
+        values = self._overlaid(values, needs)
         asked = Hparams(values, own)
         loop = asked.loop
-        values["protocol"] = choose(loop.protocol, self.suite.protocols, f"{task.suite} protocol")
+        values["protocol"] = self._protocol_named(loop.protocol)
         values["eval_every"] = min(loop.eval_every or -(-loop.steps // EVALUATIONS), loop.steps)
         following = {"centre_crop": CENTRE_CROPS.get(loop.augment, 1.0)}
         # A supervised method learns `unknown` from the target's labels, so it needs no threshold.
@@ -104,6 +106,29 @@ class Cell:
         if loop.weights == "default" and not find_backbone(asked.backbone).default_weights:
             values["weights"] = "none"
         return self._accepted(Hparams(values, own))
+
+    def _presets(self) -> dict[str, Any]:
+        task, recipe = self.task, self.recipe
+        # Presets for a suite are for fine-tuning, and a user's suite may be named `frozen`.
+        scopes = [] if FROZEN.name in (recipe.name, task.suite) else [task.suite]
+        scopes += [] if recipe.name == FROZEN.name else [str(task)]
+        protocol = self._protocol_named(self.fixed.get("protocol", recipe.protocol))
+        presets = self.row.method.presets
+        ordered = recipe.name, *scopes, f"protocol {protocol}"
+        return {key: value for scope in ordered for key, value in presets.get(scope, {}).items()}
+
+    def _overlaid(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The method's defaults override these values, and the user's keys override both."""
+        method = self.row.method
+        if unknown := defaults.keys() - keys_of(method).keys():
+            raise InputError(f"{method.name} has a default for '{min(unknown)}', but no such key.")
+        return {
+            name: self.fixed[name] if name in self.fixed else checked_value(method, name, value)
+            for name, value in {**values, **defaults}.items()
+        }
+
+    def _protocol_named(self, typed: str) -> str:
+        return choose(typed, self.suite.protocols, f"{self.task.suite} protocol")
 
     @property
     def protocol(self) -> Protocol:
@@ -173,7 +198,14 @@ class Cell:
             return "`frozen` needs a pretrained backbone. Set `backbone` to one, such as resnet50"
         if hparams.frozen and loop.augment != "none":
             return "`frozen` computes each image's features once, so `augment` must be none"
-        if loop.unknown_below and not self.suite.protocols[loop.protocol].open_set:
+        closed = not self.suite.protocols[loop.protocol].open_set
+        if closed and method.answers_unknown:
+            names = [name for name, protocol in self.suite.protocols.items() if protocol.open_set]
+            remedy = (
+                f"Add --set protocol={names[0]}" if names else "This suite has no open protocol"
+            )
+            return f"it pushes images towards `unknown`, and this task has no such class. {remedy}"
+        if closed and loop.unknown_below:
             return f"unknown_below needs an open-set protocol, and {loop.protocol} is not one"
         timeline = timeline_of(method, settings, loop.steps)
         if unknown := timeline.views - {*AUGMENTATIONS, TASK_VIEW}:

@@ -33,7 +33,7 @@ class ListedRow:
 
     @property
     def variant(self) -> str:
-        return _spelled(self.keys)
+        return spelled(self.keys)
 
     @property
     def name(self) -> str:
@@ -141,8 +141,8 @@ def _refuse_look_alikes(rows: Sequence[ListedRow]) -> None:
 
 
 def _with_keys(name: str, keys: Keys) -> str:
-    return f"{name} ({_spelled(keys)})" if keys else name
+    return f"{name} ({spelled(keys)})" if keys else name
 
 
-def _spelled(keys: Keys) -> str:
+def spelled(keys: Keys) -> str:
     return ", ".join(f"{key}={keys[key]}" for key in sorted(keys))

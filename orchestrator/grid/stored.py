@@ -44,6 +44,7 @@ def store_definition(grid: Grid, plugins: Iterable[Plugin]) -> dict[str, Any]:
         DATASET_FLAGS: grid.datasets if own_keys.keys() - set(grid.datasets) else (),
     }
     given = {key: value for key, value in definition.items() if value}
+    given |= {} if grid.baselines else {"baselines": False}
     return json.loads(json.dumps(given, default=str))  # from Python, a value may be NumPy's
 
 

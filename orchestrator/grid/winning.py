@@ -61,6 +61,7 @@ def write_winners(tables: Tables, selection: str | None, file: Path) -> list[str
         **_methods_and_datasets(list(map(_choice, decided))),
         "seeds": sorted({entry.seed for entry in grid.entries}),
         "selection": rule,
+        "baselines": False,  # each row has its own winning values, source-only too
         "keep": [kept for kept in grid.definition.get("keep", ()) if kept != "source_val"],
         "resources": grid.definition.get("resources"),
         "plugins": [os.path.relpath(path, file.resolve().parent) for path in _plugins(tables)],
@@ -150,5 +151,6 @@ def _yaml(document: Mapping[str, Any]) -> str:
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.default_flow_style = False
     writer.indent(sequence=4, offset=2)
-    writer.dump({key: value for key, value in document.items() if value}, stream)
+    given = {key: value for key, value in document.items() if value or value is False}
+    writer.dump(given, stream)
     return stream.getvalue()

@@ -7,5 +7,5 @@ from dabench.orchestrator.workspace.data_folder import DataFolder
 
 def plan_trial(data_dir, method, task="quickstart", seed=0, **keys):
     keys = {"steps": 4, "batch_size": 4, "eval_every": 2, "weights": "none"} | keys
-    grid = Grid(methods=(Variant(method, keys),), datasets=(task,), seeds=(seed,))
+    grid = Grid(methods=(Variant(method, keys),), datasets=(task,), seeds=(seed,), baselines=False)
     return plan_grid(grid, DataFolder(data_dir), fetch=True).trials[0].spec

@@ -4,29 +4,31 @@
 methods:
   - source_only:
       datasets: &all [digits, nyud, office31/amazon:webcam, office31/dslr:webcam, office31/webcam:dslr]
-  - source_only: {lr_schedule: inverse, datasets: [digits]}  # the baseline of DANN
   - dann: {datasets: [digits]}
   - confusion: {datasets: [digits]}
-  - source_only:  # the baseline of CoGAN
-      steps: 10000
-      batch_size: 64
-      lr: 2e-4
-      beta1: 0.5
-      weight_decay: 5e-4
-      datasets: &usps [digits/mnist:usps, digits/usps:mnist]
-  - cogan: {datasets: *usps}  # in the paper it did not converge on SVHN
+  - cogan: {datasets: [digits/mnist:usps, digits/usps:mnist]}  # it did not converge on SVHN
   - adda: {datasets: *all}
   - target_only: {datasets: [nyud]}
 datasets:
-  - digits/mnist:usps: &samples {protocol: adda, weight_decay: 2.5e-5, cogan.weight_decay: 5e-4}
+  - digits/mnist:usps: &samples
+      <<: &lenet  # Caffe's, with no dropout, on images that are not augmented
+        backbone: lenet
+        backbone_dropout: false
+        image_size: 28
+        bottleneck: 0
+        passes: joint
+        augment: none
+        lr: 1e-3
+        lr_schedule: constant
+        beta1: 0.9
+        weight_decay: 2.5e-5
+        dann.lr_schedule: inverse
+      protocol: adda
+      cogan.lr: 2e-4
+      cogan.beta1: 0.5
+      cogan.weight_decay: 5e-4
   - digits/usps:mnist: *samples
-  - digits/svhn:mnist:
-      protocol: transductive
-      backbone: lenet
-      image_size: 28
-      lr: 1e-3
-      weight_decay: 2.5e-5
-      adda.discriminator_input: logits
+  - digits/svhn:mnist: {<<: *lenet, protocol: transductive, adda.discriminator_input: logits}
   - nyud: {steps: 40000, adda.discriminator_width: 1024, adda.discriminator_lr: 1e-3}
   - office31:
       steps: 2500
@@ -42,13 +44,13 @@ datasets:
 set:
   steps: 20000
   batch_size: 128
+  dann.max_lambda: 1
+  dann.ramp: 1
   dann.discriminator_input: features
   dann.discriminator_width: 500
   dann.discriminator_depth: 2
   cogan.steps: 10000
   cogan.batch_size: 64
-  cogan.lr: 2e-4
-  cogan.lr_schedule: constant
   cogan.task_weight: 10
   cogan.generator_width: 128
   cogan.generator_lr_ratio: 1

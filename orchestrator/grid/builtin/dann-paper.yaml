@@ -13,7 +13,8 @@ methods:
   - dann: {setting: semi, datasets: [signs]}
 datasets:
   # The task's own defaults suit a short run with Adam. These are the paper's values.
-  - digits/mnist:mnist_m: {dann.max_lambda: 1, dann.ramp: 1, dann.discriminator_width: 100}
+  - digits/mnist:mnist_m:
+      {backbone: dann_mnist, dann.max_lambda: 1, dann.ramp: 1, dann.discriminator_width: 100}
   - digits/syn_numbers:svhn
   - digits/svhn:mnist: {steps: 200000, lr_schedule: constant}  # DANN needs 150 epochs to gain
   - signs: {protocol: dann, target_labels: 430}

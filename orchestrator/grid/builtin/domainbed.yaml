@@ -37,5 +37,6 @@ search:
     dann.discriminator_width: {log_uniform: [64, 1024]}
     dann.discriminator_depth: [2, 3, 4]
     dann.discriminator_dropout: [0, 0.1, 0.5]
+baselines: false  # DANN has its own β's for Adam, and DomainBed has no source-only row with those
 seeds: 3
 selection: source_val

@@ -11,11 +11,11 @@ methods:
   - dsn: {reconstruction: mse, datasets: [digits, signs]}
   - target_only
 datasets:
-  - digits/mnist:mnist_m: {dsn.private_width: 32, dsn.decoder_width: 16}
+  - digits/mnist:mnist_m: {backbone: dann_mnist, dsn.private_width: 32, dsn.decoder_width: 16}
   - digits/syn_numbers:svhn
   - digits/svhn:mnist
   - signs: {protocol: dsn}
-  - linemod: {bottleneck: 0}
+  - linemod: {bottleneck: 0}  # the paper's network; see docs/methods/dsn.md
 set:
   steps: 100000
   eval_every: 2500

@@ -101,5 +101,6 @@ set:
 
   fixmatch.lr_schedule: inverse_step_4e-4
   fixmatch.passes: separate
+  fixmatch.warm_up: 0
 seeds: 3
 selection: last

@@ -161,13 +161,13 @@ def test_tuning_scores_no_test_image_and_none_that_is_adapted_on(source, read):
 @pytest.mark.parametrize(
     ("task", "backbone", "size"),
     [
-        ("usps:mnist", "lenet", 28),
+        ("usps:mnist", "dann_mnist_norm", 28),
         ("mnist:mnist_bsds", "dann_mnist_norm", 28),
         ("svhn:mnist", "dann_svhn", 32),
         ("font_numbers:svhn", "dann_svhn", 32),
     ],
 )
-def test_each_pair_gets_its_papers_network(task, backbone, size, tmp_path):
+def test_each_pair_gets_its_recipes_network(task, backbone, size, tmp_path):
     suite, [found] = find_tasks(f"digits/{task}", tmp_path)
     recipe = suite.recipe_for(found)
     assert (recipe.backbone, recipe.image_size) == (backbone, size)

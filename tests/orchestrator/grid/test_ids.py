@@ -88,7 +88,7 @@ def dann_with_a_new_key(default):
         ema: float = hparam(default, "a key of a later release", before=0.0)
 
     class LaterDANN(DANN):
-        name = "dann"
+        name, title = "dann", "DANN"
         settings: Later
 
     return LaterDANN, Later
@@ -152,7 +152,7 @@ def test_records_of_a_later_release_open_without_their_new_fields(plan):
     [("backbone", {"dac_p"}), ("augmentation", {"dann"}), ("base class", {"dan", "coral"})],
 )
 def test_a_parts_version_retrains_only_the_trials_that_use_it(plan, monkeypatch, part, retrained):
-    text = "methods: [source_only, dac_p, {dann: {augment: shift}}, dan, coral]"
+    text = "methods: [source_only, dac_p, {dann: {augment: shift}}, dan, coral]\nbaselines: false"
     monkeypatch.setattr(DAN, "version", 5, raising=False)  # it must not hide its base class's
     before = ids(plan(text))
     if part == "backbone":
@@ -168,6 +168,6 @@ def test_a_parts_version_retrains_only_the_trials_that_use_it(plan, monkeypatch,
 @pytest.mark.parametrize("average", ["none", "sma"])
 def test_only_averaged_fft_norms_have_a_second_version(plan, transform, average):
     text = f"methods: [{{dac_p: {{transform: {transform}, weight_average: {average}}}}}]"
-    (trial,) = plan(text).trials
+    trial = plan(text).trials[-1]
     expected = (transform, average) == ("fft", "sma")
     assert ("averaged FFT norms 2" in trial.spec.part_versions) == expected

@@ -11,6 +11,7 @@ datasets:
   - pacs: {lr: 2}
   - quickstart
 set: {lr: 1}
+baselines: false
 """
 
 
@@ -59,12 +60,6 @@ def test_a_file_from_windows_with_quoted_values_reads_the_same(encoding, tmp_pat
     planned = plan_grid(load_grid(file), DataFolder(tmp_path))
     found = map(planned.cells[0].hparams.get, ("lr", "steps", "freeze_bn"))
     assert (*found, list(planned.grid.seeds)) == (0.001, 20, False, [0, 1])
-
-
-def test_a_row_without_source_only_on_its_backbone_gets_the_variant_to_add(plan):
-    [warning] = plan("methods: [source_only, dac_p]").warnings
-    assert "-m 'source_only: {backbone: resnet8}'" in warning
-    assert plan(methods=["source_only: {backbone: resnet8}", "dac_p"]).warnings == []
 
 
 @pytest.mark.parametrize(("name", "datasets"), [("quickstart", None), ("adapt", ["office31"])])

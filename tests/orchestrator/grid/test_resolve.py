@@ -1,12 +1,13 @@
 """What a plan gives each method, and what it refuses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from dabench.errors import InputError
 from dabench.hparams import hparam
-from dabench.methods import Method, Settings
+from dabench.methods import Method, Settings, find_method
+from dabench.orchestrator.grid.resolve import Row
 from support.local_methods import registered
 
 
@@ -27,7 +28,7 @@ class Declares(Method):
 )
 def test_a_recipe_overrides_only_the_defaults_that_it_states(plan, suite, bottleneck, weight_decay):
     with registered(Declares):
-        hparams = plan(f"methods: [declares]\ndatasets: [{suite}]").cells[0].hparams
+        hparams = plan(f"methods: [declares]\ndatasets: [{suite}]").cells[-1].hparams
     assert (hparams["bottleneck"], hparams["weight_decay"]) == (bottleneck, weight_decay)
 
 
@@ -37,3 +38,45 @@ def test_helper_trials_that_could_not_run_are_refused(plan, method):
     assert plan(text + "datasets: [pacs]").cells
     with pytest.raises(InputError, match=r"leaves out one of the 2 sources.*at least 2"):
         plan(text + "datasets: ['office31/amazon+dslr:webcam']")
+
+
+@pytest.mark.parametrize(
+    ("task", "remedy"),
+    [("office31", "Add --set protocol=open"), ("quickstart", "no open protocol")],
+)
+def test_osbp_is_refused_in_a_closed_set(plan, task, remedy):
+    with pytest.raises(InputError, match=f"osbp cannot run on .*{remedy}"):
+        plan(methods=["osbp"], datasets=[task])
+
+
+@pytest.mark.parametrize("method", ["afn", "adabn", "tent"])
+def test_a_method_that_needs_a_norm_gets_one_only_where_the_users_network_has_none(plan, method):
+    def bottleneck(keys):
+        return (
+            plan(f"methods: [{method}]\ndatasets: [pacs]\nset: {{{keys}}}")
+            .cells[-1]
+            .hparams["bottleneck"]
+        )
+
+    assert (bottleneck("backbone: resnet18"), bottleneck("backbone: vgg16")) == (0, 256)
+    with pytest.raises(InputError, match="Give it a `bottleneck`"):
+        bottleneck("backbone: vgg16, bottleneck: 0")
+
+
+def test_adabn_gets_a_batch_norm_of_its_own_when_the_backbones_are_held(plan):
+    text = "methods: [adabn]\ndatasets: [pacs]\nset: {freeze_bn: true}"
+    assert plan(text).cells[-1].hparams["bottleneck"] == 256
+
+
+@pytest.mark.parametrize(("protocol", "weight"), [("default", 1), ("partial", 0)])
+def test_shot_asks_for_every_class_only_where_the_target_has_them(plan, protocol, weight):
+    text = f"methods: [shot]\ndatasets: [office31]\nset: {{protocol: {protocol}, frozen: true}}"
+    assert plan(text).cells[0].hparams["diversity_weight"] == weight
+
+
+@pytest.mark.parametrize("name", ["check", "frozen"])
+def test_a_suites_name_selects_no_recipes_presets(plan, name):
+    [cell] = plan(methods=["fixmatch"]).cells
+    for method in "fixmatch", "dann":
+        usual = replace(cell, row=Row(find_method(method), ""))
+        assert replace(usual, task=replace(cell.task, suite=name)).hparams == usual.hparams

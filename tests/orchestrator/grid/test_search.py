@@ -19,6 +19,9 @@ def drawn(plan, key, cell=0):
 def test_every_methods_space_gives_valid_samples_of_one_budget_and_backbone(plan, method):
     row = {"methods": [method], "datasets": ["pacs/rest:sketch"]}
     row["assignments"] = {"backbone": "lenet"} if method == "cogan" else {}
+    if method == "osbp":
+        row |= {"datasets": ["office31/dslr:webcam"], "assignments": {"protocol": "open"}}
+    row["baselines"] = False
     [cell] = plan(**row, samples=50).cells
     assert len(cell.samples(0)) > 1
     assert cell.samples(0)[0] == plan(**row).cells[0].hparams

@@ -108,12 +108,13 @@ def test_an_export_holds_its_classes_and_takes_any_image_size(shop, tmp_path):
     "method",
     [
         pytest.param(m, marks=() if m in REPRESENTATIVE else pytest.mark.slow)
-        for m in list_methods()
+        for m, kind in list_methods().items()
+        if not kind.answers_unknown  # test_open_set.py exports those
     ],
 )
 def test_every_method_reloads_and_exports_as_it_trained(method, quickstart_data, tmp_path):
     workspace, keys = Workspace(tmp_path), {"steps": 6, "batch_size": 8, "eval_every": 6}
-    grid = load_grid(None, [method], ["quickstart"], assignments=keys)
+    grid = load_grid(None, [method], ["quickstart"], assignments=keys, baselines=False)
     [planned] = finish_grid(grid, workspace, quickstart_data).trials
     trained = load_trained(workspace, planned.spec.id)
     grey, _, expected = stored(workspace, quickstart_data, planned.spec)

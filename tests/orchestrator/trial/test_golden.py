@@ -17,7 +17,7 @@ import pytest
 import torch
 
 from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.suite import Domain, Example, Recipe, Suite
+from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 from dabench.methods import list_methods
 from dabench.methods.networks.backbones import BACKBONES
 from dabench.methods.schedules import Schedule
@@ -32,6 +32,7 @@ FEW_FEATURES = {"bottleneck": 4, "bottleneck_norm": False, "source_stage": 0.5}
 METHOD_KEYS = {
     "cogan": {"generator_width": 4},
     "coral_linear": FEW_FEATURES,
+    "osbp": {"protocol": "open"},
     "sa": FEW_FEATURES | {"dimensions": 2},
 }
 SMALL = [name for name, backbone in BACKBONES.items() if backbone.small]
@@ -45,6 +46,7 @@ CASES = {
     },
     "optimizer adamw": ("source_only", {"optimizer": "adamw", "weight_decay": 20.0}),
     "bottleneck": ("source_only", {"bottleneck": 8, "dropout": 0.1}),
+    **{f"passes {n}": ("mcc", {"bottleneck": 8, "passes": n}) for n in ("separate", "held")},
     "setting dg": ("dann", {"setting": "dg"}),
     "setting semi": ("dann", {"setting": "semi", "target_labels": 8}),
     "dsn with mmd": ("dsn", {"similarity": "mmd"}),
@@ -65,7 +67,8 @@ def suite(name, posed):
     domains = tuple(Domain(d, partial(blocks, seed=i, posed=posed)) for i, d in enumerate("abc"))
     metrics = ("accuracy", "angle_error") if posed else ("accuracy",)
     recipe = Recipe("lenet", 16, steps=4, batch_size=4, lr=1e-3)
-    return Suite(name, "", tuple("xyz"), domains, ("rest:c",), recipe, metrics=metrics)
+    protocols = {"default": Protocol(), "open": Protocol().as_open_set(known="xy")}
+    return Suite(name, "", tuple("xyz"), domains, ("rest:c",), recipe, {}, protocols, metrics)
 
 
 @pytest.fixture(scope="module")
