@@ -25,7 +25,7 @@ from benchmarks.throughput import (
     time_dabench,
     time_script,
 )
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.trial.hardware import Hardware
 
 SCRIPT = "conventional script"

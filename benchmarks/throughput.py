@@ -16,7 +16,7 @@ from dabench.datasets import batches
 from dabench.methods.networks.backbones import offer
 from dabench.methods.plugin import read_plugin
 from dabench.methods.plugin_backbones import backbones_of
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.frozen import tables_of
 from dabench.orchestrator.trial.hardware import Hardware

@@ -15,20 +15,20 @@ from dabench.orchestrator.execution.in_process import InProcess
 from dabench.orchestrator.execution.interrupts import signals_as_interrupt
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
-from dabench.orchestrator.execution.on_ray import OnRay, start_ray
 from dabench.orchestrator.execution.planned_jobs import job_for
+from dabench.orchestrator.execution.progress import Progress
+from dabench.orchestrator.execution.ray.on_ray import OnRay, start_ray
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial, plan_grid
 from dabench.orchestrator.grid.room import check_room
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.name_clash import name_in_use, restore_record
-from dabench.orchestrator.progress import Progress
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.tracking.tracker import Tracker
 from dabench.orchestrator.wording import count_of_trials
 from dabench.orchestrator.workspace.claims import using
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.late_scores import with_late_scores
+from dabench.orchestrator.workspace.name_clash import name_in_use, restore_record
 from dabench.orchestrator.workspace.parts import parts_of_grid, parts_used_by
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
 from dabench.orchestrator.workspace.storage import DiskFull, StorageError

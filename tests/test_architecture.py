@@ -14,8 +14,8 @@ ORDER = {
         *("generalization", "open_set"),
     ],
     "orchestrator": [
-        *("environment", "defaults", "records", "selection", "trial", "workspace", "leaderboard"),
-        *("report", "grid", "tracking", "execution", "model", "bundle", "", "doctor", "cli"),
+        *("defaults", "records", "selection", "trial", "workspace", "leaderboard"),
+        *("report", "grid", "tracking", "execution", "model", "housekeeping", "", "checks", "cli"),
     ],
 }
 

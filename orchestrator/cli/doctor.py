@@ -15,7 +15,7 @@ from dabench.orchestrator.cli.output import err, out, print_json
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.doctor.findings import Machine
+    from dabench.orchestrator.checks.findings import Machine
 
 
 def doctor(
@@ -26,7 +26,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check that this machine, or each node, can run trials."""
-    from dabench.orchestrator.doctor.examine import examine
+    from dabench.orchestrator.checks.doctor import examine
     from dabench.orchestrator.workspace.storage import Folder
     from dabench.orchestrator.workspace.workspace import Workspace
 

@@ -178,8 +178,8 @@ def plan(
     loaded = load_grid(
         grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
     )
+    from dabench.orchestrator.checks.timing import time_steps
     from dabench.orchestrator.cli.outlook import print_outlook
-    from dabench.orchestrator.doctor.timing import time_steps
     from dabench.orchestrator.grid.outlook import look_ahead
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace

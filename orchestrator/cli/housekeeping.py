@@ -19,7 +19,7 @@ from dabench.orchestrator.defaults import DEFAULT_WORKSPACE
 from dabench.orchestrator.wording import count_of_trials
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.deletion import Deletion
+    from dabench.orchestrator.housekeeping.deletion import Deletion
 
 app = typer.Typer()
 
@@ -29,9 +29,9 @@ NamesArgument = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", 
 @app.command("list")
 def list_(workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False) -> None:
     """List the workspace's grids, with their state, date and size."""
-    from dabench.orchestrator.grid.listing import list_grids
+    from dabench.orchestrator.housekeeping.inventory import Inventory
+    from dabench.orchestrator.housekeeping.listing import list_grids
     from dabench.orchestrator.workspace.claims import read_claims
-    from dabench.orchestrator.workspace.inventory import Inventory
     from dabench.orchestrator.workspace.workspace import Workspace
 
     store = Workspace(workspace)
@@ -75,7 +75,7 @@ def delete(
     """Delete grids, and what no other grid uses. Shows that first, and asks."""
     if not (names or unlisted):
         raise InputError("Name the grids to delete, or give --unlisted. See: dabench grid list")
-    from dabench.orchestrator.deletion import Deletion
+    from dabench.orchestrator.housekeeping.deletion import Deletion
     from dabench.orchestrator.workspace.workspace import Workspace
 
     deletion = Deletion(Workspace(workspace), names or (), unlisted, weights, tracking_uri)
@@ -100,7 +100,7 @@ def export(
     """Write a bundle: a grid's results and how to run it again, without data or weights."""
     if output.suffix.lower() != ".zip":
         raise InputError(f"{output} must end in .zip.")
-    from dabench.orchestrator.bundle.export import export_grid
+    from dabench.orchestrator.housekeeping.bundle.export import export_grid
     from dabench.orchestrator.workspace.workspace import Workspace
 
     for warning in export_grid(Workspace(workspace), name, output):
@@ -119,7 +119,7 @@ def import_(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Take in a bundle or another workspace: all of it, or the named grids. Replaces nothing."""
-    from dabench.orchestrator.bundle.merge import import_workspace
+    from dabench.orchestrator.housekeeping.bundle.merge import import_workspace
     from dabench.orchestrator.workspace.workspace import Workspace
 
     imported = import_workspace(source, names or (), Workspace(workspace))

@@ -71,8 +71,8 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Train a method a few steps on made-up images, and test what its scores rest on."""
+    from dabench.orchestrator.checks.invariants import check_method
     from dabench.orchestrator.grid.definition import read_flags
-    from dabench.orchestrator.invariants import check_method
 
     findings = check_method(method, _find_plugins(plugins), read_flags(assignments))
     if as_json:

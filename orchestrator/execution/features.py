@@ -17,7 +17,7 @@ from dabench.orchestrator.trial.frozen import FeatureTable, read_shard, tables_o
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.execution.cluster import Cluster
+    from dabench.orchestrator.execution.ray.cluster import Cluster
 
 REPORT_SECONDS = 30
 RETRIES = 5  # after a worker or its node has died
@@ -110,8 +110,8 @@ def _on_ray(work: Extraction, shards: Sequence[Shard], cluster: "Cluster") -> It
     """Each GPU, or else each CPU, takes an equal part of the shards. Yields while they work."""
     import ray
 
-    from dabench.orchestrator.execution.gpu_holds import Gpu
-    from dabench.orchestrator.execution.nodes import any_node_but
+    from dabench.orchestrator.execution.ray.gpu_holds import Gpu
+    from dabench.orchestrator.execution.ray.nodes import any_node_but
 
     share = Share(1, work.gpus)
     # `max_calls` ends the process afterwards, which frees the backbone's memory for the trials.
@@ -146,7 +146,7 @@ def _on_ray(work: Extraction, shards: Sequence[Shard], cluster: "Cluster") -> It
 
 
 def _run(work: Extraction, shards: Sequence[Shard]) -> Setback | None:
-    from dabench.orchestrator.execution.nodes import located
+    from dabench.orchestrator.execution.ray.nodes import located
 
     try:
         for _ in work.steps(shards):

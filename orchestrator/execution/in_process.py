@@ -25,7 +25,7 @@ from dabench.orchestrator.execution.worker import Attempt
 from dabench.orchestrator.grid.definition import Resources
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.execution.scheduler import Races
+    from dabench.orchestrator.execution.ray.scheduler import Races
 
 
 class InProcess:
@@ -82,7 +82,9 @@ class InProcess:
 
     @cached_property
     def _races(self) -> "Races":
-        from dabench.orchestrator.execution.scheduler import Races  # importing Ray takes seconds
+        from dabench.orchestrator.execution.ray.scheduler import (
+            Races,  # importing Ray takes seconds
+        )
 
         return Races()
 

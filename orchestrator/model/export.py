@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from dabench.environment import environment
 from dabench.errors import InputError
-from dabench.orchestrator.environment import environment
 from dabench.orchestrator.model.trained import Trained
 from dabench.orchestrator.model.values import as_exported, as_input, export_scale
 from dabench.orchestrator.tracking.client import (

@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from dabench.environment import environment
 from dabench.errors import InputError
-from dabench.orchestrator.environment import environment
 from dabench.orchestrator.tracking.database import (
     REBUILD,
     check_database,

@@ -9,7 +9,7 @@ from dabench.datasets.augment import AUGMENTATIONS
 from dabench.datasets.batches import Batches, Images, View
 from dabench.datasets.splits import Part
 from dabench.datasets.streaming import decode_on
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
 
 pytestmark = [
     pytest.mark.cuda,

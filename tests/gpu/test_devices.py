@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from dabench.methods import list_methods
-from dabench.orchestrator.doctor.generated import GeneratedTask
-from dabench.orchestrator.doctor.trials import KEYS, PAPERS_METHODS, compare_with_cpu
+from dabench.orchestrator.checks.against_cpu import KEYS, PAPERS_METHODS, compare_with_cpu
+from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training, train
 

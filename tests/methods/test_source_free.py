@@ -13,7 +13,7 @@ from torch.distributions import Categorical
 from dabench.methods import Problem, find_method
 from dabench.methods.registry import settings_class
 from dabench.methods.source_free.shot import SHOT
-from dabench.orchestrator.invariants import check_method
+from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.trial.loop import ONE_THREAD, Training
 from support.bare_methods import CLASSES, SIDE, agree, batch_at, gradient, noise, reached
 from support.trials import plan_trial

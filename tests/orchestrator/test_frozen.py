@@ -7,10 +7,10 @@ from torchvision.models import resnet18
 import dabench
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
+from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.execution.features import compute_features, missing_shards
 from dabench.orchestrator.grid.definition import Grid, Variant, load_grid
 from dabench.orchestrator.grid.plan import plan_grid
-from dabench.orchestrator.invariants import check_method
 from dabench.orchestrator.leaderboard.recipes import COMMON
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.result import Result

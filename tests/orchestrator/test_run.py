@@ -14,7 +14,7 @@ from joblib import cpu_count
 
 import dabench
 from dabench.errors import RunAborted
-from dabench.orchestrator.name_clash import name_in_use, restore_record
+from dabench.orchestrator.workspace.name_clash import name_in_use, restore_record
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.commands import DABENCH, User, wait_until
 from support.servers import answers, free_port, mlflow_runs

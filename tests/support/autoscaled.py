@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from dabench.orchestrator.execution.session import NO_REPORTS, PRIVATE
+from dabench.orchestrator.execution.ray.session import NO_REPORTS, PRIVATE
 from support.commands import Family
 from support.servers import free_port
 

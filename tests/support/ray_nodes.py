@@ -5,7 +5,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from dabench.orchestrator.environment import environment
+from dabench.environment import environment
 
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
 nodes = {}

@@ -13,7 +13,7 @@ import pytest
 import requests
 import s3fs
 
-from dabench.orchestrator.execution.session import NO_REPORTS, PRIVATE
+from dabench.orchestrator.execution.ray.session import NO_REPORTS, PRIVATE
 from dabench.orchestrator.tracking.client import NO_CONTACT
 from support.commands import Family, wait_until
 

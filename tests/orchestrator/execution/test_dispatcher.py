@@ -7,10 +7,7 @@ from pathlib import Path
 import pytest
 
 from dabench.errors import RunAborted
-from dabench.orchestrator.execution import cluster as cluster_module
 from dabench.orchestrator.execution import monitor as monitor_module
-from dabench.orchestrator.execution.cluster import Cluster
-from dabench.orchestrator.execution.dispatcher import RETRIES, Dispatcher
 from dabench.orchestrator.execution.faults import (
     BrokenWorker,
     CrowdedGpu,
@@ -22,7 +19,10 @@ from dabench.orchestrator.execution.faults import (
 from dabench.orchestrator.execution.job import Job, Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
-from dabench.orchestrator.execution.nodes import Node, NodeReport
+from dabench.orchestrator.execution.ray import cluster as cluster_module
+from dabench.orchestrator.execution.ray.cluster import Cluster
+from dabench.orchestrator.execution.ray.dispatcher import RETRIES, Dispatcher
+from dabench.orchestrator.execution.ray.nodes import Node, NodeReport
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.trial.sharing import SharedStage
 from dabench.orchestrator.workspace.workspace import Workspace

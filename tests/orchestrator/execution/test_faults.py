@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from dabench.orchestrator.execution.session import LONGEST_LOG
+from dabench.orchestrator.execution.ray.session import LONGEST_LOG
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.commands import User, wait_until
 from support.servers import MLflowServer, mlflow_runs

@@ -9,7 +9,7 @@ import ray
 
 from dabench.errors import RunAborted
 from dabench.orchestrator.execution.interrupts import signals_as_interrupt
-from dabench.orchestrator.execution.session import STARTS, ray_session
+from dabench.orchestrator.execution.ray.session import STARTS, ray_session
 from dabench.orchestrator.execution.streams import SafeStream
 
 
@@ -17,7 +17,7 @@ from dabench.orchestrator.execution.streams import SafeStream
 def test_ray_is_told_not_to_count_apples_gpu(tmp_path, monkeypatch, platform, gpus):
     asked = {}
     monkeypatch.setattr(ray, "init", asked.update)
-    monkeypatch.setattr("dabench.orchestrator.execution.session.cpu_count", lambda: 1)
+    monkeypatch.setattr("dabench.orchestrator.execution.ray.session.cpu_count", lambda: 1)
     monkeypatch.setattr(sys, "platform", platform)
     with ray_session(None, tmp_path / "log"):
         assert asked["num_gpus"] == gpus

@@ -10,9 +10,9 @@ from dabench import __version__
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.sizes import MEGABYTES, download_bytes
 from dabench.errors import InputError
+from dabench.orchestrator.checks.generated import seconds_per_streamed_jpeg
+from dabench.orchestrator.checks.timing import Pace, time_steps
 from dabench.orchestrator.cli.outlook import duration
-from dabench.orchestrator.doctor.generated import seconds_per_streamed_jpeg
-from dabench.orchestrator.doctor.timing import Pace, time_steps
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.worker import run_job
 from dabench.orchestrator.grid.definition import load_grid

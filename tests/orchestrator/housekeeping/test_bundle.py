@@ -10,13 +10,17 @@ import pytest
 
 import dabench
 from dabench.errors import InputError
-from dabench.orchestrator.bundle.export import export_grid
-from dabench.orchestrator.bundle.merge import import_workspace
-from dabench.orchestrator.bundle.paths import grid_without_paths, paths_in, result_without_paths
-from dabench.orchestrator.deletion import Deletion
 from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
 from dabench.orchestrator.grid.stored import file_and_flags, store_definition
 from dabench.orchestrator.grid.winning import write_winners
+from dabench.orchestrator.housekeeping.bundle.export import export_grid
+from dabench.orchestrator.housekeeping.bundle.merge import import_workspace
+from dabench.orchestrator.housekeeping.bundle.paths import (
+    grid_without_paths,
+    paths_in,
+    result_without_paths,
+)
+from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.page import render

@@ -17,8 +17,8 @@ from click.testing import CliRunner
 import dabench
 from dabench.errors import InputError, RunAborted
 from dabench.orchestrator import run as runner
-from dabench.orchestrator.bundle.checked import read_trial
-from dabench.orchestrator.deletion import Deletion
+from dabench.orchestrator.housekeeping.bundle.checked import read_trial
+from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import weights_fingerprint
@@ -285,7 +285,7 @@ def test_a_frozen_backbone_stays_until_the_last_weights_that_need_it_go(lab, tmp
 
 KILLED_DELETION = """
 import os, signal, sys
-from dabench.orchestrator.deletion import Deletion
+from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.workspace.workspace import Folder, Workspace
 Folder.remove_empty_folders = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 Deletion(Workspace(sys.argv[1]), ["paper"]).carry_out()

@@ -19,7 +19,7 @@ from dabench.methods.networks.backbones import BACKBONES
 from dabench.methods.networks.encoder import Encoder
 from dabench.methods.plugin import read_plugin
 from dabench.methods.registry import methods_of, settings_class
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.trial import label_free
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training, train

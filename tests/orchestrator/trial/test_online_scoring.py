@@ -13,10 +13,10 @@ from dabench.datasets.splits import Part
 from dabench.errors import InputError
 from dabench.methods import OnlineMethod, OnlineSettings, Prediction, Problem, find_method
 from dabench.methods.plugin import read_plugin
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
+from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.execution.shared_stages import SharedTraining
 from dabench.orchestrator.grid.definition import load_grid
-from dabench.orchestrator.invariants import check_method
 from dabench.orchestrator.model.export import to_pt2
 from dabench.orchestrator.model.trained import load_trained
 from dabench.orchestrator.trial import evaluator, label_free, online

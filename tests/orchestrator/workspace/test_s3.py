@@ -9,9 +9,9 @@ import s3fs
 
 import dabench
 from dabench.errors import InputError
-from dabench.orchestrator.bundle.merge import import_workspace
-from dabench.orchestrator.deletion import Deletion
 from dabench.orchestrator.grid.definition import load_grid
+from dabench.orchestrator.housekeeping.bundle.merge import import_workspace
+from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.workspace.claims import using
 from dabench.orchestrator.workspace.storage import Folder, StorageError
 from dabench.orchestrator.workspace.workspace import Workspace

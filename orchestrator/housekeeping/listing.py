@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from dabench.orchestrator.housekeeping.inventory import Inventory
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.workspace.inventory import Inventory
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,15 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from safetensors.numpy import load, save
 
-from dabench.orchestrator.bundle.checked import read_grid, read_plugin_text, read_trial
-from dabench.orchestrator.bundle.paths import grid_without_paths, paths_in, result_without_paths
-from dabench.orchestrator.bundle.readme import readme
 from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.grid.stored import RUN_AGAIN, file_and_flags
+from dabench.orchestrator.housekeeping.bundle.checked import read_grid, read_plugin_text, read_trial
+from dabench.orchestrator.housekeeping.bundle.paths import (
+    grid_without_paths,
+    paths_in,
+    result_without_paths,
+)
+from dabench.orchestrator.housekeeping.bundle.readme import readme
 from dabench.orchestrator.leaderboard.formats import to_markdown
 from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.leaderboard.tables import Tables

@@ -12,13 +12,14 @@ from pathlib import Path
 from dabench.datasets.archives import is_archive, unpack
 from dabench.errors import InputError
 from dabench.names import choose, normalize
-from dabench.orchestrator.bundle.checked import (
+from dabench.orchestrator.housekeeping.bundle.checked import (
     StoredTrial,
     read_grid,
     read_plugin_text,
     read_trial,
 )
-from dabench.orchestrator.bundle.paths import grid_without_paths
+from dabench.orchestrator.housekeeping.bundle.paths import grid_without_paths
+from dabench.orchestrator.housekeeping.removal import list_files
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
@@ -26,7 +27,6 @@ from dabench.orchestrator.report.features import OVERVIEW
 from dabench.orchestrator.workspace.claims import read_claims, using
 from dabench.orchestrator.workspace.parts import has_weights, plugins_of, plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
-from dabench.orchestrator.workspace.removal import list_files
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import CHECKPOINTS, TRIAL_ID, Workspace
 

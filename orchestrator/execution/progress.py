@@ -12,9 +12,9 @@ from rich.live import Live
 
 from dabench.log import warnings_to
 from dabench.orchestrator.execution.streams import SafeStream
+from dabench.orchestrator.execution.time_left import TimeLeft, in_words
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.time_left import TimeLeft, in_words
 
 QUIET_SECONDS = 60  # between plain lines, while no trial ends
 STALL_REMINDER = 15 * 60  # seconds between two lines on the same stalled trial

@@ -11,14 +11,14 @@ import ray
 from ray import tune
 from ray.tune.search import Searcher
 
+from dabench.environment import environment
 from dabench.errors import RunAborted
-from dabench.orchestrator.environment import environment
 from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.breakpoints import skip_breakpoints
-from dabench.orchestrator.execution.dispatcher import Dispatcher
 from dabench.orchestrator.execution.faults import OUT_OF_MEMORY, LostWorker, Setback
-from dabench.orchestrator.execution.nodes import located, placement
-from dabench.orchestrator.execution.scheduler import Races
+from dabench.orchestrator.execution.ray.dispatcher import Dispatcher
+from dabench.orchestrator.execution.ray.nodes import located, placement
+from dabench.orchestrator.execution.ray.scheduler import Races
 from dabench.orchestrator.execution.worker import Attempt
 from dabench.orchestrator.workspace.storage import DiskFull, StorageError
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dabench.errors import InputError
+from dabench.orchestrator.housekeeping.inventory import Inventory
 from dabench.orchestrator.records.checksum import dump_with_checksum, load_checked
-from dabench.orchestrator.workspace.inventory import Inventory
 from dabench.orchestrator.workspace.parts import UNFINISHED, is_weights
 from dabench.orchestrator.workspace.workspace import Workspace
 

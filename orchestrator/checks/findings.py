@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dabench.errors import InputError
-from dabench.orchestrator.doctor.trials import CpuComparison
+from dabench.orchestrator.checks.against_cpu import CpuComparison
 from dabench.orchestrator.execution.faults import UnfitWorker, describe
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from dabench.errors import InputError, RunAborted
 from dabench.names import choose
+from dabench.orchestrator.housekeeping.inventory import Inventory
+from dabench.orchestrator.housekeeping.removal import Removal, plan_removal, remove_parts
 from dabench.orchestrator.tracking.client import check_uri, database_of
 from dabench.orchestrator.tracking.removal import delete_experiments
 from dabench.orchestrator.workspace.claims import Claims, deleting, read_claims
-from dabench.orchestrator.workspace.inventory import Inventory
 from dabench.orchestrator.workspace.parts import UNFINISHED
-from dabench.orchestrator.workspace.removal import Removal, plan_removal, remove_parts
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import Workspace
 

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from functools import partial
 
 from dabench.errors import InputError, RunAborted
-from dabench.orchestrator.doctor.findings import Check, Machine, run_check
-from dabench.orchestrator.doctor.storage import marked
-from dabench.orchestrator.execution.session import is_local, ray_session
+from dabench.orchestrator.checks.findings import Check, Machine, run_check
+from dabench.orchestrator.checks.storage import marked
+from dabench.orchestrator.execution.ray.session import is_local, ray_session
 from dabench.orchestrator.tracking.client import check_uri, explain, open_client, own_store
 from dabench.orchestrator.workspace.storage import Folder, cache_folder
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -34,8 +34,8 @@ def examine(
         try:
             stack.enter_context(ray_session(address, cache_folder("doctor", "") / "ray.log"))
             # These import Ray, which must wait until the session has set Ray's switches.
-            from dabench.orchestrator.doctor.cluster import examine_cluster
-            from dabench.orchestrator.execution.cluster import Cluster
+            from dabench.orchestrator.checks.cluster import examine_cluster
+            from dabench.orchestrator.execution.ray.cluster import Cluster
 
             cluster = Cluster(joined, workspace.folder, data, (), say, show_wait=say)
             nodes = examine_cluster(cluster, storage, say)

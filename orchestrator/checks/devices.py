@@ -16,10 +16,10 @@ import torch
 
 from dabench import __version__
 from dabench.datasets.streaming import decode_on
-from dabench.orchestrator.doctor.findings import Check, Machine, run_check
-from dabench.orchestrator.doctor.generated import GeneratedTask, seconds_per_streamed_jpeg
-from dabench.orchestrator.doctor.storage import Storage
-from dabench.orchestrator.doctor.trials import PAPERS_METHODS, compare_with_cpu
+from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS, compare_with_cpu
+from dabench.orchestrator.checks.findings import Check, Machine, run_check
+from dabench.orchestrator.checks.generated import GeneratedTask, seconds_per_streamed_jpeg
+from dabench.orchestrator.checks.storage import Storage
 from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import UnfitWorker
 from dabench.orchestrator.trial.hardware import Hardware

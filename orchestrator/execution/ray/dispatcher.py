@@ -15,13 +15,13 @@ from dabench.orchestrator.execution.faults import (
     UnfitGpu,
     UnfitWorker,
 )
-from dabench.orchestrator.execution.gpu_holds import Gpu
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
+from dabench.orchestrator.execution.ray.gpu_holds import Gpu
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.execution.cluster import Cluster
+    from dabench.orchestrator.execution.ray.cluster import Cluster
 
 RETRIES = 5  # per trial, after its worker was lost or broken
 MOST_SUSPECTS = 2  # if a trial goes wrong on more GPUs than this, they are not to blame

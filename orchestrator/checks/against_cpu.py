@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dabench.orchestrator.doctor.generated import GeneratedTask
+from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 

@@ -12,8 +12,8 @@ from dabench import __version__
 from dabench.errors import InputError
 from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import Setback, UnfitWorker
-from dabench.orchestrator.execution.gpu_holds import own_gpu
 from dabench.orchestrator.execution.job import Share
+from dabench.orchestrator.execution.ray.gpu_holds import own_gpu
 from dabench.orchestrator.workspace.storage import Folder
 from dabench.source import source_digest
 

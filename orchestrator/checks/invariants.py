@@ -18,7 +18,7 @@ from dabench.errors import InputError
 from dabench.methods import Method, find_method
 from dabench.methods.plugin import Plugin
 from dabench.methods.registry import settings_class
-from dabench.orchestrator.check_suite import (
+from dabench.orchestrator.checks.check_suite import (
     FROZEN,
     TASK,
     TRAIN_IMAGES,

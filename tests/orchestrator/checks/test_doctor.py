@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import dabench
-from dabench.orchestrator.doctor import node as on_node
-from dabench.orchestrator.doctor.node import Installation, examine_node, try_methods
-from dabench.orchestrator.doctor.storage import marked
-from dabench.orchestrator.doctor.trials import PAPERS_METHODS
+from dabench.orchestrator.checks import devices as on_node
+from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS
+from dabench.orchestrator.checks.devices import Installation, examine_node, try_methods
+from dabench.orchestrator.checks.storage import marked
 from dabench.orchestrator.workspace.storage import Folder
 from support.autoscaled import AutoscaledCluster
 from support.fake_cuda import fake_cuda

@@ -1,10 +1,10 @@
 import pytest
 
+from dabench.orchestrator.execution.progress import Progress
+from dabench.orchestrator.execution.time_left import TimeLeft, in_words
 from dabench.orchestrator.grid.definition import Grid, Variant
 from dabench.orchestrator.grid.plan import plan_grid
-from dabench.orchestrator.progress import Progress
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.time_left import TimeLeft, in_words
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
 

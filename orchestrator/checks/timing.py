@@ -15,7 +15,7 @@ from joblib import cpu_count
 from dabench.datasets.suite import Protocol, Task
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.timeline import timeline_of
-from dabench.orchestrator.doctor.generated import SUITE, GeneratedTask, seconds_per_streamed_jpeg
+from dabench.orchestrator.checks.generated import SUITE, GeneratedTask, seconds_per_streamed_jpeg
 from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.faults import describe
 from dabench.orchestrator.execution.features import missing_shards

@@ -12,10 +12,10 @@ from ray.exceptions import RayError
 from ray.util import placement_group, remove_placement_group
 
 from dabench.errors import RunAborted
-from dabench.orchestrator.execution.autoscaler import read_scaling
-from dabench.orchestrator.execution.gpu_holds import HOLD_MINUTES, Gpu, Hold
 from dabench.orchestrator.execution.job import Share
-from dabench.orchestrator.execution.nodes import (
+from dabench.orchestrator.execution.ray.autoscaler import read_scaling
+from dabench.orchestrator.execution.ray.gpu_holds import HOLD_MINUTES, Gpu, Hold
+from dabench.orchestrator.execution.ray.nodes import (
     Node,
     check_nodes,
     inspect_nodes,

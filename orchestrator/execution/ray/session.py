@@ -14,8 +14,8 @@ from typing import Any, TextIO
 
 from joblib import cpu_count
 
+from dabench.environment import environment
 from dabench.errors import InputError, RunAborted
-from dabench.orchestrator.environment import environment
 from dabench.orchestrator.execution.interrupts import handlers_kept, hangup_blocked
 from dabench.orchestrator.execution.streams import SafeStream
 

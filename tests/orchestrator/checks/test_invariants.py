@@ -5,11 +5,11 @@ import pytest
 from typer.testing import CliRunner
 
 from dabench.methods import list_methods
+from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.cli.main import app
 from dabench.orchestrator.grid.plugins import find_plugins
-from dabench.orchestrator.invariants import check_method
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[2]
 BROKEN = TESTS / "support" / "broken_methods.py"
 EXAMPLE = TESTS.parent / "examples" / "my_method.py"
 

@@ -9,14 +9,14 @@ from dabench.orchestrator.execution.breakpoints import breakpoint_warnings
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
-from dabench.orchestrator.execution.session import is_local, ray_session
+from dabench.orchestrator.execution.ray.session import is_local, ray_session
 from dabench.orchestrator.grid.definition import Resources
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial
 from dabench.orchestrator.workspace.data_folder import DataFolder, paths_read_by
 from dabench.orchestrator.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.execution.cluster import Cluster
+    from dabench.orchestrator.execution.ray.cluster import Cluster
 
 
 class OnRay:
@@ -29,8 +29,8 @@ class OnRay:
         return self.cluster.prepare(asked, small)
 
     def run(self, jobs: JobQueue, monitor: Monitor) -> None:
-        from dabench.orchestrator.execution.dispatcher import Dispatcher
-        from dabench.orchestrator.execution.tuner import run_jobs
+        from dabench.orchestrator.execution.ray.dispatcher import Dispatcher
+        from dabench.orchestrator.execution.ray.tuner import run_jobs
 
         run_jobs(Dispatcher(jobs, self.cluster, monitor, self._log_file))
 
@@ -50,7 +50,7 @@ def start_ray(
     log_file = workspace.local / "logs" / f"{plan.grid.name}.log"
     with ray_session(address, log_file):
         # Ray reads the session's switches when it is imported, so this import must come later.
-        from dabench.orchestrator.execution.cluster import Cluster
+        from dabench.orchestrator.execution.ray.cluster import Cluster
 
         paths = {path for trial in trials for path in paths_read_by(trial.spec)}
         joined = not is_local(address)

@@ -9,11 +9,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dabench import __version__
 from dabench.errors import InputError
-from dabench.orchestrator.doctor.findings import Check, Machine
-from dabench.orchestrator.doctor.node import Installation, examine_node, try_methods
-from dabench.orchestrator.doctor.storage import Storage
-from dabench.orchestrator.execution.cluster import Cluster
-from dabench.orchestrator.execution.nodes import PATIENCE, Node, live_nodes
+from dabench.orchestrator.checks.devices import Installation, examine_node, try_methods
+from dabench.orchestrator.checks.findings import Check, Machine
+from dabench.orchestrator.checks.storage import Storage
+from dabench.orchestrator.execution.ray.cluster import Cluster
+from dabench.orchestrator.execution.ray.nodes import PATIENCE, Node, live_nodes
 from dabench.orchestrator.execution.shares import smallest_shares
 from dabench.orchestrator.grid.definition import Resources
 

@@ -1,0 +1,1 @@
+"""Short trials on generated images, for `doctor`, `methods check` and `grid plan --time`."""

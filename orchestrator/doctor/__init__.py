@@ -1,1 +1,0 @@
-"""Finds out whether each node can run trials, before a grid depends on it."""

@@ -1,0 +1,1 @@
+"""Runs jobs on Ray's workers. Import Ray only once `session` has set its switches."""

@@ -1,0 +1,1 @@
+"""Lists, deletes, exports and imports the grids of a workspace."""
