@@ -16,13 +16,13 @@ from PIL import Image
 from torchvision import transforms
 
 from benchmarks.bench import Bench, compare
-from dabench.datasets.batches import Batches, Images, View
-from dabench.datasets.class_folders import find_domain_folder
-from dabench.datasets.files import Files
-from dabench.datasets.images import list_images
+from dabench.datasets.files.search import Files
+from dabench.datasets.formats.class_folders import find_domain_folder
+from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.pictures.images import list_images
 from dabench.datasets.prepare import prepare
-from dabench.datasets.splits import Part
-from dabench.datasets.store import Store, read_manifest
+from dabench.datasets.store.store import Store, read_manifest
 from dabench.datasets.suites.pacs import SUITE
 
 SIZE, BATCH = 224, 32

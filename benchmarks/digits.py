@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.conventional import Script, ScriptOptions
 from benchmarks.folders import write_folders
 from dabench.datasets.registry import find_tasks
-from dabench.datasets.store import read_manifest
+from dabench.datasets.store.store import read_manifest
 from dabench.methods import find_method
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.records.hparams import LoopSettings

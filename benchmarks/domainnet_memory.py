@@ -20,7 +20,7 @@ import numpy as np
 from PIL import Image
 
 from dabench.datasets.prepare import prepare
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suites.domainnet import CLASSES, COUNTS, SUITE
 
 DOMAIN = "real"
@@ -67,8 +67,8 @@ def _stream(folder: Path) -> Cost:
     """Pages of the store are left out: all trials share them, and the kernel can drop them."""
     import torch
 
-    from dabench.datasets.batches import Batches, Images, View
-    from dabench.datasets.splits import Part
+    from dabench.datasets.loading.batches import Batches, Images, View
+    from dabench.datasets.loading.splits import Part
 
     torch.set_num_threads(1)
     store = Store.open(folder / "data", prepare(SUITE, DOMAIN, folder / "data"))

@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 
 from dabench import __version__
-from dabench.datasets import splits
+from dabench.datasets.loading import splits
 from dabench.datasets.registry import find_tasks
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Protocol, Task
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR
 from dabench.orchestrator.execution.job import Job

@@ -12,10 +12,10 @@ from typing import Any
 
 from benchmarks.conventional import Script, ScriptOptions
 from benchmarks.folders import write_folders
-from dabench.datasets import batches
+from dabench.datasets.loading import batches
 from dabench.methods.networks.backbones import offer
-from dabench.methods.plugin import read_plugin
-from dabench.methods.plugin_backbones import backbones_of
+from dabench.methods.plugins.backbones import backbones_of
+from dabench.methods.plugins.source import read_plugin
 from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.frozen import tables_of

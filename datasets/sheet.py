@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.batches import Images, View, common_channels
-from dabench.datasets.inventory import find_prepared, prepare_command
+from dabench.datasets.loading.augment import AUGMENTATIONS
+from dabench.datasets.loading.batches import Images, View, common_channels
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.prepare.inventory import find_prepared, prepare_command
 from dabench.datasets.registry import find_domains
-from dabench.datasets.splits import Part
-from dabench.datasets.store import Store, class_warnings
+from dabench.datasets.store.store import Store, class_warnings
 from dabench.datasets.suite import UNLABELLED, Recipe
 from dabench.errors import InputError
 

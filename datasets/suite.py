@@ -30,18 +30,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from dabench.datasets.recipe import Recipe as Recipe
+from dabench.datasets.store.manifest import Encoding
 from dabench.fields import added_field
 from dabench.metrics import OPEN_SET_METRICS
 
 if TYPE_CHECKING:  # these need packages that the training loop must run without
-    from dabench.datasets.files import Files
-    from dabench.datasets.scales import Scale
+    from dabench.datasets.files.search import Files
+    from dabench.datasets.pictures.scales import Scale
 
 UNLABELLED = -1
 
 Split = Literal["train", "test"]
-Origin = Literal["official", "modified", "stand_in", "user"]
-Encoding = Literal["raw", "jpeg"]
 
 
 @dataclass(frozen=True)

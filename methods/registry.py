@@ -10,9 +10,9 @@ from typing import TypeVar, cast, get_type_hints
 
 from dabench.errors import InputError
 from dabench.methods.base import Method, Settings
-from dabench.methods.plugin import Plugin
-from dabench.methods.plugin_backbones import backbones_of
-from dabench.methods.plugin_loader import run_plugin
+from dabench.methods.plugins.backbones import backbones_of
+from dabench.methods.plugins.loader import run_plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.methods.timeline import is_built_in
 from dabench.names import choose, normalize
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dabench.methods.settings import Settings
 from dabench.methods.stage import SourceStage, Stage
 from dabench.setting import Setting
-
-if TYPE_CHECKING:
-    from dabench.methods.base import Method
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Timeline:
 
 
 def timeline_of(
-    method: "type[Method]", settings: Settings, steps: int, first_steps: int | None = None
+    method: Any, settings: Settings, steps: int, first_steps: int | None = None
 ) -> Timeline:
     """The method's stages as the loop runs them. Raises ValueError if they cannot be run."""
     first, *later = method.plan_stages(settings, steps)

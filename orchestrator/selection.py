@@ -10,6 +10,7 @@ from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.result import Result
 from dabench.setting import Setting
 
+ORACLE = "oracle"
 LEAVE_ONE_OUT = "leave_one_domain_out"
 NEIGHBOURS = "neighbours"  # the rule behind a verdict
 

@@ -1,21 +1,28 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
+from dabench.methods.registry import FAMILIES
+
 ROOT = Path(__file__).parents[1]
 # From the bottom up. A package imports only those before it; "" is the folder's own modules.
 ORDER = {
-    "datasets": ["", "rgbd", "synthetic", "formats", "suites", "user"],
+    "datasets": [
+        *("store", "files", "pictures", "recipe", "suite", "loading", "rgbd", "synthetic"),
+        *("formats", "suites", "user_suite", "registry", "prepare", "user", ""),
+    ],
     "methods": [
         *("networks", "", "baselines", "adaptation", "source_free", "test_time"),
-        *("generalization", "open_set"),
+        *("generalization", "open_set", "plugins", "registry", "__init__"),
     ],
     "orchestrator": [
-        *("defaults", "records", "selection", "trial", "workspace", "leaderboard"),
-        *("report", "grid", "tracking", "execution", "model", "housekeeping", "", "checks", "cli"),
+        *("defaults", "records", "selection", "trial", "workspace", "grid", "leaderboard"),
+        *("display", "report", "tracking", "execution", "model", "housekeeping", ""),
+        *("checks", "cli"),
     ],
 }
 
@@ -63,6 +70,24 @@ def test_no_package_imports_one_above_it(folder):
         > level(file.relative_to(ROOT / folder).with_suffix("").parts[0])
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(["dabench", *file.relative_to(ROOT).with_suffix("").parts]): file
+        for folder in ORDER
+        for file in (ROOT / folder).rglob("*.py")
+    }
+    needs = {
+        module: {name.rpartition(".")[0] for name in imported_by(file)} | set(imported_by(file))
+        for module, file in files.items()
+    }
+    assert len(list(TopologicalSorter(needs).static_order())) > len(files)
+
+
+def test_the_training_loop_imports_no_single_method():
+    names = {name for file in ROOT.glob("orchestrator/trial/*.py") for name in imported_by(file)}
+    assert not {name for name in names if set(name.split(".")[2:3]) & set(FAMILIES)}
 
 
 def test_datasets_is_no_package_at_the_root_where_it_would_hide_hugging_faces():

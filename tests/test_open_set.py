@@ -15,6 +15,7 @@ import dabench
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
 from dabench.metrics import OPEN_SET_METRICS
+from dabench.orchestrator.display.peeking import shortfalls
 from dabench.orchestrator.grid.definition import Grid, Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.leaderboard.tables import Tables
@@ -158,7 +159,7 @@ def test_the_oracle_and_the_rules_that_peek_compare_hos(tables):
         row(tables, "source_only (unknown_below=0.0)").score.trial_ids[0]
     ].history
     assert history[-1].target["accuracy"] > 0 and history[-1].peeks["few"] == 0
-    assert {shortfall.metric for shortfall in tables.rules} == {"accuracy", "hos"}
+    assert {shortfall.metric for shortfall in shortfalls(tables)} == {"accuracy", "hos"}
 
 
 def test_every_export_holds_the_open_set_scores(tables, shop, tmp_path):

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from dabench.methods import list_methods
 from dabench.methods.networks.backbones import find_backbone
 from dabench.orchestrator.cli.main import app
+from dabench.orchestrator.display.papers import figures
 from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
 from dabench.orchestrator.grid.resolve import resolve_cells
-from dabench.orchestrator.leaderboard.papers import figures
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 from support import tiny_folders, tiny_published

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dabench.datasets.formats.parsing import open_raw, parsing, read_lines
-from dabench.datasets.images import UnreadableImage
+from dabench.datasets.pictures.images import UnreadableImage
 from dabench.datasets.rgbd.camera import Camera
 from dabench.datasets.rgbd.pose_crop import Viewpoint, crop, fill_holes
 from dabench.datasets.suite import Example, LazyExamples

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from dabench.datasets.images import UnreadableImage
+from dabench.datasets.pictures.images import UnreadableImage
 from dabench.datasets.suite import Example, Split
 from dabench.errors import InputError
 

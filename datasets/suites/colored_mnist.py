@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
 from dabench.datasets.suite import Domain, Example, Recipe, Suite
 from dabench.datasets.suites._domainbed import PROTOCOLS
 from dabench.datasets.synthetic.mnist import MNIST, shard_size, take_shard

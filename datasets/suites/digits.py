@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
 from dabench.datasets.formats import digit_files
 from dabench.datasets.formats.parsing import read_list
-from dabench.datasets.images import list_images, read_pixels
+from dabench.datasets.pictures.images import list_images, read_pixels
 from dabench.datasets.suite import (
     Domain,
     Example,

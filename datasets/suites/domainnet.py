@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from dabench.datasets.class_folders import examples_in, find_domain_folder
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
+from dabench.datasets.formats.class_folders import examples_in, find_domain_folder
 from dabench.datasets.suite import Domain, Example, PublishedFile
 from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
 from dabench.datasets.formats import nyud_frames
 from dabench.datasets.formats.nyud_frames import FrameSet, open_labelled, read_layer
 from dabench.datasets.rgbd.hha import encode_hha

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import permutations
 
-from dabench.datasets.class_folders import read_class_folders
+from dabench.datasets.formats.class_folders import read_class_folders
 from dabench.datasets.suite import Domain, Protocol, Recipe, Suite
 from dabench.datasets.suites._hosts import on_drive, on_github
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from dabench.datasets.class_folders import read_class_folders
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
+from dabench.datasets.formats.class_folders import read_class_folders
 from dabench.datasets.suite import Domain, Example
 from dabench.datasets.suites._domainbed import PROTOCOLS, SIZE, domainbed_suite
 from dabench.datasets.suites._hosts import on_drive

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dabench.datasets.class_folders import read_class_folders
-from dabench.datasets.files import Files
-from dabench.datasets.images import UnreadableImage, read_pixels
+from dabench.datasets.files.search import Files
+from dabench.datasets.formats.class_folders import read_class_folders
+from dabench.datasets.pictures.images import UnreadableImage, read_pixels
 from dabench.datasets.suite import Domain, Example, LazyExamples
 from dabench.datasets.suites._domainbed import SIZE, domainbed_suite
 from dabench.datasets.suites._hosts import on_drive, on_github

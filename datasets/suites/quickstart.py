@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 
 SIZE = 16

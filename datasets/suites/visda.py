@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from dabench.datasets.class_folders import examples_in
-from dabench.datasets.files import Files
+from dabench.datasets.files.search import Files
+from dabench.datasets.formats.class_folders import examples_in
 from dabench.datasets.suite import Domain, Example, Protocol, PublishedFile, Recipe, Suite
 
 NAMES = "aeroplane bicycle bus car horse knife motorcycle person plant skateboard train truck"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Example
 
 MNIST = "digits/mnist"

@@ -7,11 +7,17 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from dabench.datasets.archives import is_archive, unpack
-from dabench.datasets.files import is_clutter
-from dabench.datasets.manifest import Manifest, manifest_path, stores_in
+from dabench.datasets.files.archives import is_archive, unpack
+from dabench.datasets.files.search.folders import is_clutter
+from dabench.datasets.prepare.staging import (
+    commit,
+    remove_stores,
+    scratch_folder,
+    stage,
+    unreadable_error,
+)
 from dabench.datasets.registry import built_in_suites
-from dabench.datasets.staging import commit, remove_stores, scratch_folder, stage, unreadable_error
+from dabench.datasets.store.manifest import Manifest, manifest_path, stores_in
 from dabench.datasets.suite import UNLABELLED, Domain, Example
 from dabench.datasets.user.copies import copy_warnings, count_shared, find_copies
 from dabench.datasets.user.image import UserImage

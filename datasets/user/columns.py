@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from dabench.datasets.split_names import SPLITS
+from dabench.datasets.formats.split_names import SPLITS
 from dabench.datasets.suite import Split
 from dabench.datasets.user.image import UserImage, as_label, plain_name
 from dabench.datasets.user.paths import locate_all

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dabench.datasets.integrity import file_digest
+from dabench.datasets.store.integrity import file_digest
 from dabench.datasets.user.image import UserImage
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabench.datasets.files import files_under, is_clutter, some_of, subfolders
-from dabench.datasets.images import list_images
-from dabench.datasets.split_names import split_named
+from dabench.datasets.files.search.folders import files_under, is_clutter, some_of, subfolders
+from dabench.datasets.formats.split_names import split_named
+from dabench.datasets.pictures.images import list_images
 from dabench.datasets.user import hugging_face, table
 from dabench.datasets.user.columns import (
     choices,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dabench.datasets.split_names import domain_and_split, domains_and_splits
+from dabench.datasets.formats.split_names import domain_and_split, domains_and_splits
 from dabench.datasets.user.image import UserImage, plain_name
 from dabench.datasets.user.paths import locate_all, parts_of, shared_folders
 from dabench.datasets.user.text import as_typed_number, names_an_image, read_text

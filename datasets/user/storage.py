@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from dabench.datasets.bands import BYTES, PLAIN
-from dabench.datasets.decoding import in_threads
-from dabench.datasets.images import UnreadableImage, open_bands, open_picture
-from dabench.datasets.scales import find_scales, sample_of
+from dabench.datasets.pictures.bands import BYTES, PLAIN
+from dabench.datasets.pictures.images import UnreadableImage, open_bands, open_picture
+from dabench.datasets.pictures.scales import find_scales, sample_of
+from dabench.datasets.prepare.decoding import in_threads
 from dabench.datasets.suite import Domain, Example
 from dabench.log import log
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabench.datasets.split_names import split_words, without_split_words
+from dabench.datasets.formats.split_names import split_words, without_split_words
 from dabench.datasets.user.classes import map_classes
 from dabench.datasets.user.conflicts import settle
 from dabench.datasets.user.folders import LAYOUT

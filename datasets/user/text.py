@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from dabench.datasets.images import SUFFIXES
+from dabench.datasets.pictures.images import SUFFIXES
 
 WHOLE_NUMBER = re.compile(r"-?\d{1,15}(?:[.,]0+)?|-?\d(?:[.,]\d+)?[eE]\+0\d")
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from dabench import __version__
-from dabench.datasets.streaming import decode_on
+from dabench.datasets.loading.streaming import decode_on
 from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS, compare_with_cpu
 from dabench.orchestrator.checks.findings import Check, Machine, run_check
 from dabench.orchestrator.checks.generated import GeneratedTask, seconds_per_streamed_jpeg

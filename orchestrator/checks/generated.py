@@ -16,15 +16,15 @@ import torch
 from PIL import Image
 from safetensors.torch import save
 
-from dabench.datasets.integrity import INDEX, PIXELS, fingerprint_of, image_digest
-from dabench.datasets.manifest import INNER_COPY, Manifest, store_path, write_manifest
-from dabench.datasets.store import Store
-from dabench.datasets.streaming import Stream
+from dabench.datasets.loading.streaming import Stream
+from dabench.datasets.store.integrity import INDEX, PIXELS, fingerprint_of, image_digest
+from dabench.datasets.store.manifest import INNER_COPY, Manifest, store_path, write_manifest
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Encoding, Protocol, Task
 from dabench.fields import from_stored
 from dabench.methods import find_method
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.records.hparams import Hparams, LoopSettings
 from dabench.orchestrator.records.spec import TrialSpec, weights_fingerprint, weights_path
@@ -114,7 +114,7 @@ def _draw(
 def _write_store(
     data_dir: Path, domain: str, images: np.ndarray, columns: dict[str, Any], encoding: Encoding
 ) -> Store:
-    """`dabench.datasets.staging` does this for real data, but it needs more packages."""
+    """`dabench.datasets.prepare.staging` does this for real data, but it needs more packages."""
     contents = [_jpeg(image) if encoding == "jpeg" else image.tobytes() for image in images]
     rows, shape = np.arange(len(images)), list(images.shape[1:])
     places = {"position": rows, "length": list(map(len, contents))}

@@ -16,7 +16,7 @@ from dabench.datasets.prepare import prepare
 from dabench.datasets.registry import parse_task
 from dabench.errors import InputError
 from dabench.methods import Method, find_method
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.checks.check_suite import (
     FROZEN,

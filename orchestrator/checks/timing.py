@@ -13,6 +13,7 @@ import torch
 from joblib import cpu_count
 
 from dabench.datasets.suite import Protocol, Task
+from dabench.grouping import grouped
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.timeline import timeline_of
 from dabench.orchestrator.checks.generated import SUITE, GeneratedTask, seconds_per_streamed_jpeg
@@ -23,7 +24,6 @@ from dabench.orchestrator.execution.in_process import local_shares
 from dabench.orchestrator.grid.outlook import Timing
 from dabench.orchestrator.grid.plan import Plan
 from dabench.orchestrator.grid.workload import Workload
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.evaluator import evaluating, evaluation_batch_size

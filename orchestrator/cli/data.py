@@ -14,7 +14,7 @@ from dabench.orchestrator.cli.output import err, print_json, print_table
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR
 
 if TYPE_CHECKING:
-    from dabench.datasets.manifest import Manifest
+    from dabench.datasets.store.manifest import Manifest
     from dabench.orchestrator.workspace.data_folder import DataFolder
 
 app = typer.Typer(help="Prepare and inspect datasets.", no_args_is_help=True)
@@ -29,9 +29,9 @@ def list_(
     as_json: JsonOption = False,
 ) -> None:
     """Show each domain's state, counts, licence and citation."""
-    from dabench.datasets.inventory import describe
-    from dabench.datasets.manifest import DamagedData
+    from dabench.datasets.prepare.inventory import describe
     from dabench.datasets.registry import find_domains, suite_names
+    from dabench.datasets.store.manifest import DamagedData
 
     data = _open(data_dir)
     states = []
@@ -72,8 +72,8 @@ def prepare(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Download a suite or a domain, or take the publisher's files from a path."""
-    from dabench.datasets.files import NotAvailable
-    from dabench.datasets.prepare import Options, prepare_each
+    from dabench.datasets.files.search import NotAvailable
+    from dabench.datasets.prepare.prepare import Options, prepare_each
     from dabench.datasets.registry import find_domains
 
     data = _open(data_dir)
@@ -117,8 +117,8 @@ def add(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Make a suite of your own images, or take in their changes."""
-    from dabench.datasets.manifest import some_classes
     from dabench.datasets.registry import find_tasks
+    from dabench.datasets.store.manifest import some_classes
     from dabench.datasets.user.add import add_suite
 
     data = _open(data_dir)
@@ -178,7 +178,7 @@ def _facts(counts: Mapping[str, int], manifest: "Manifest | None") -> list[str]:
 
 
 def _report(manifests: Sequence["Manifest"]) -> None:
-    from dabench.datasets.manifest import class_warnings
+    from dabench.datasets.store.manifest import class_warnings
 
     if manifests:
         rows = [(f"{m.suite}/{m.domain}", m.origin, *_facts(m.counts, m)) for m in manifests]

@@ -118,6 +118,7 @@ def run(
     loaded = load_grid(
         grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
     )
+    from dabench.orchestrator.display.view import lay_out
     from dabench.orchestrator.grid.status import unfinished
     from dabench.orchestrator.run import RunOptions, run
     from dabench.orchestrator.workspace.data_folder import DataFolder
@@ -135,7 +136,7 @@ def run(
     if as_json:
         print_records(tables.under())
     else:
-        print_views(tables.view())
+        print_views(lay_out(tables))
         end_with_verdicts(tables, workspace, data_dir)
     if failures := unfinished(tables.grid, tables.results):
         for trial in failures[:MOST_LISTED]:
@@ -204,8 +205,8 @@ def winners(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Write a grid file with the settings that a search chose for each row."""
-    from dabench.orchestrator.grid.winning import write_winners
     from dabench.orchestrator.leaderboard.tables import Tables
+    from dabench.orchestrator.report.winning import write_winners
     from dabench.orchestrator.workspace.workspace import Workspace
 
     for warning in write_winners(Tables.load(Workspace(workspace), name), selection, output):

@@ -20,8 +20,8 @@ from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 if TYPE_CHECKING:
     import pandas as pd
 
+    from dabench.orchestrator.display.view import TextTable
     from dabench.orchestrator.leaderboard.tables import Tables
-    from dabench.orchestrator.leaderboard.view import TextTable
 
 app = typer.Typer(help="Show and export the results of grids.", no_args_is_help=True)
 
@@ -66,7 +66,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Print the leaderboard: methods by tasks."""
-    from dabench.orchestrator.export import Contents
+    from dabench.orchestrator.report.export import Contents
 
     tables = _load(workspace, names).against(baseline)
     contents = Contents(selection, details, classes, published, searches=searches)
@@ -87,18 +87,18 @@ def rules(
     """Rank the selection rules by how far they fall short of the oracle."""
     import pandas as pd
 
-    from dabench.orchestrator.leaderboard.peeking import rule_views
+    from dabench.orchestrator.display.peeking import rule_views, shortfalls
 
     tables = _load(workspace, names)
-    if not tables.rules:
+    if not (found := shortfalls(tables)):
         raise InputError(
             f"The oracle has no score in {tables.grid.name}. It needs a method with every seed "
             "done, on a task whose target has labels."
         )
     if as_json:
-        print_records(pd.DataFrame(map(vars, tables.rules)))
+        print_records(pd.DataFrame(map(vars, found)))
     else:
-        print_views(rule_views(tables.rules), markdown)
+        print_views(rule_views(found), markdown)
 
 
 @app.command()
@@ -127,7 +127,7 @@ def export(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Write the leaderboard, under one selection rule, to a file."""
-    from dabench.orchestrator.export import Contents, check_export, export
+    from dabench.orchestrator.report.export import Contents, check_export, export
 
     contents = Contents(selection, details, classes, published, wide, searches)
     check_export(output, contents)
@@ -136,8 +136,8 @@ def export(
 
 
 def print_views(views: Sequence["TextTable"], markdown: bool = False) -> None:
-    from dabench.orchestrator.leaderboard.formats import to_markdown
-    from dabench.orchestrator.leaderboard.view import said_once
+    from dabench.orchestrator.display.formats import to_markdown
+    from dabench.orchestrator.display.view import said_once
 
     def print_lines(*lines: str) -> None:
         out.print("\n".join(lines), soft_wrap=not out.is_terminal)

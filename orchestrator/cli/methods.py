@@ -14,7 +14,7 @@ from dabench.orchestrator.cli.output import err, print_json, print_table
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR
 
 if TYPE_CHECKING:
-    from dabench.methods.plugin import Plugin
+    from dabench.methods.plugins.source import Plugin
 
 app = typer.Typer(help="List methods and their settings, and check your own.", no_args_is_help=True)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.filesize import decimal
 
+from dabench.grouping import grouped
 from dabench.orchestrator.cli.output import print_table
+from dabench.orchestrator.display.view import wrapped
 from dabench.orchestrator.grid.outlook import CellOutlook, Outlook
-from dabench.orchestrator.leaderboard.scores import grouped
-from dabench.orchestrator.leaderboard.view import wrapped
 from dabench.orchestrator.wording import count_of_trials
 
 SHOWN_KEYS = "backbone", "steps"

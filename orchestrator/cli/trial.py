@@ -103,7 +103,7 @@ def predict(
     """Label images with a trial's model: path, label and confidence."""
     if output:
         _check_output(output, ".csv", ".parquet")
-    from dabench.orchestrator.leaderboard.formats import to_csv
+    from dabench.orchestrator.display.formats import to_csv
     from dabench.orchestrator.model.predict import find_images, label_images
 
     files, trained = find_images(images, _warn), _load(workspace, prefix, selection, plugins)

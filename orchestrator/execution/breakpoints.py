@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Iterable
 
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 
 
 def breakpoint_warnings(plugins: Iterable[Plugin]) -> list[str]:

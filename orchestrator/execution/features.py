@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from dabench.errors import RunAborted
-from dabench.methods.plugin import Plugin
-from dabench.methods.plugin_backbones import restore_backbone
+from dabench.methods.plugins.backbones import restore_backbone
+from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import Setback, UnfitWorker
 from dabench.orchestrator.execution.job import Share

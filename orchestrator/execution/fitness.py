@@ -7,7 +7,7 @@ from dabench import __version__
 from dabench.errors import InputError
 from dabench.methods import find_method
 from dabench.methods.networks.backbones import HF
-from dabench.methods.plugin_backbones import restore_backbone
+from dabench.methods.plugins.backbones import restore_backbone
 from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.faults import UnfitWorker
 from dabench.orchestrator.execution.job import Job

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.selection import RULES

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.orchestrator.grid.baselines import is_baseline, shared_keys
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.resolve import Cell
-from dabench.orchestrator.leaderboard import recipes
-from dabench.orchestrator.leaderboard.scores import grouped
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.selection import RULES, rule_for
 from dabench.setting import Setting
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from dabench.grouping import grouped
 from dabench.hparams import Role
 from dabench.methods import Method
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.keys import keys_of
 from dabench.orchestrator.grid.resolve import Cell, Row
 from dabench.orchestrator.grid.rows import spelled
-from dabench.orchestrator.leaderboard.recipes import COMMON
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.records.hparams import keys_with
+from dabench.orchestrator.records.recipes import COMMON
 from dabench.setting import Setting
 
 BASELINE = "source_only"

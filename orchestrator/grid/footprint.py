@@ -7,17 +7,17 @@ from functools import cache
 import torch
 from torch import nn
 
+from dabench.datasets.prepare.sizes import download_bytes, prepared_bytes
 from dabench.datasets.registry import find_suite
-from dabench.datasets.sizes import download_bytes, prepared_bytes
 from dabench.datasets.suite import Domain, Suite
 from dabench.fields import from_stored
+from dabench.grouping import grouped
 from dabench.methods import Problem
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import Encoder
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.grid.plan import Plan
 from dabench.orchestrator.grid.workload import Workload
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.selection import LEAVE_ONE_OUT
 from dabench.orchestrator.trial import likeliest
 from dabench.orchestrator.trial.evaluator import FEATURES_STORED

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field
 
-from dabench.datasets.augment import AUGMENTATIONS
+from dabench.datasets.loading.augment import AUGMENTATIONS
 from dabench.errors import InputError
 from dabench.fields import shadowed, without_old_values
 from dabench.hparams import LogUniform, OneOf, Role, Space, Uniform

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dabench.datasets.batches import common_channels
-from dabench.datasets.label_sets import unseen_class_warnings
-from dabench.datasets.prepare import prepare_command
+from dabench.datasets.loading.batches import common_channels
+from dabench.datasets.loading.label_sets import unseen_class_warnings
+from dabench.datasets.prepare.prepare import prepare_command
 from dabench.datasets.registry import parse_task
-from dabench.datasets.store import Manifest, class_warnings
+from dabench.datasets.store.store import Manifest, class_warnings
 from dabench.datasets.suite import Suite, Task
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.plugin import Plugin
-from dabench.methods.plugin_backbones import backbones_of
+from dabench.methods.plugins.backbones import backbones_of
+from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import list_methods, method_named, methods_of, replacement_notes
 from dabench.metrics import METRICS
 from dabench.orchestrator.grid.advice import advise
@@ -24,7 +25,6 @@ from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.grid.resolve import Cell, resolve_cells
 from dabench.orchestrator.grid.stored import store_definition
 from dabench.orchestrator.grid.versions import part_versions
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dabench.methods.networks.backbones import offer
-from dabench.methods.plugin import Plugin, installed_plugins, read_plugin
-from dabench.methods.plugin_backbones import backbones_of
+from dabench.methods.plugins.backbones import backbones_of
+from dabench.methods.plugins.source import Plugin, installed_plugins, read_plugin
 
 
 def find_plugins(paths: Iterable[str | Path] = ()) -> tuple[Plugin, ...]:

@@ -12,8 +12,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.batches import CENTRE_CROPS
+from dabench.datasets.loading.augment import AUGMENTATIONS
+from dabench.datasets.loading.batches import CENTRE_CROPS
 from dabench.datasets.recipe import FROZEN, Recipe
 from dabench.datasets.registry import find_tasks
 from dabench.datasets.suite import Protocol, Suite, Task

@@ -7,10 +7,10 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.orchestrator.grid.footprint import footprint
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial
 from dabench.orchestrator.grid.workload import workloads
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 from dabench.hparams import OneOf
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.grid.definition import Grid, Variant
 from dabench.orchestrator.grid.search import RANGES, Search
 from dabench.orchestrator.workspace.plugin_texts import plugin_folder

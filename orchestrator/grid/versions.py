@@ -1,6 +1,6 @@
 """The versions of the parts that a trial uses, so that a fix retrains only what it touches."""
 
-from dabench.datasets.augment import AUGMENTATION_VERSIONS
+from dabench.datasets.loading.augment import AUGMENTATION_VERSIONS
 from dabench.fields import from_stored
 from dabench.methods import Method, Settings, normalisation
 from dabench.methods.generalization.miro import MIRO

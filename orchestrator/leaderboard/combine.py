@@ -5,9 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dabench.orchestrator.leaderboard.recipes import RECIPE
-from dabench.orchestrator.leaderboard.scores import grouped
+from dabench.grouping import grouped
 from dabench.orchestrator.records.grid import Entry, GridRecord
+from dabench.orchestrator.records.recipes import RECIPE
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.workspace import Workspace
 

@@ -10,11 +10,12 @@ from statistics import fmean
 
 import numpy as np
 
+from dabench.grouping import grouped
 from dabench.metrics import METRICS
-from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.margins import Margins
-from dabench.orchestrator.leaderboard.scores import Score, grouped
+from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import ROUNDING, Standing, standings_of
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
 from dabench.setting import Setting

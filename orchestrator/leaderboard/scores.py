@@ -3,10 +3,10 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
+from dabench.grouping import grouped
 from dabench.metrics import METRICS
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
@@ -26,8 +26,6 @@ from dabench.orchestrator.selection import (
 from dabench.setting import Setting
 
 AVERAGE = "average"
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,11 @@ class Score:
     @property
     def place(self) -> tuple[str, ...]:
         return self.suite, self.task, self.method, self.variant
+
+    @property
+    def name(self) -> str:
+        """The row's, as users type it."""
+        return self.label or (f"{self.method} ({self.variant})" if self.variant else self.method)
 
     @property
     def note(self) -> str:
@@ -108,13 +111,6 @@ def score_grid(
     rows = grouped(scores, lambda s: (s.suite, s.method, s.variant, s.selection, s.metric))
     whole = (row for row in rows if len(row) == tasks[row[0].suite])
     return scores + [average for row in whole if (average := _average(row))]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 class _Scorer:

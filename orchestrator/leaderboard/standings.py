@@ -7,11 +7,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
+from dabench.grouping import grouped
 from dabench.metrics import METRICS
-from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.inference import Paired
-from dabench.orchestrator.leaderboard.names import TYPED
-from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, grouped
+from dabench.orchestrator.leaderboard.scores import AVERAGE, Score
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
@@ -44,7 +44,7 @@ class Standing:
 
     @property
     def name(self) -> str:
-        return TYPED.row(self.score)
+        return self.score.name
 
     @property
     def complete(self) -> bool:

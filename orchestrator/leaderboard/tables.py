@@ -8,6 +8,7 @@ from typing import Self
 import pandas as pd
 
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.names import choose
 from dabench.orchestrator.leaderboard.columns import (
     leaderboard_table,
@@ -15,16 +16,13 @@ from dabench.orchestrator.leaderboard.columns import (
     trials_table,
 )
 from dabench.orchestrator.leaderboard.combine import combine
-from dabench.orchestrator.leaderboard.names import TYPED, Names
-from dabench.orchestrator.leaderboard.peeking import ORACLE, Shortfall, shortfalls
 from dabench.orchestrator.leaderboard.predictions import Predictions
 from dabench.orchestrator.leaderboard.ranking import rank
-from dabench.orchestrator.leaderboard.scores import Score, grouped, score_grid
+from dabench.orchestrator.leaderboard.scores import Score, score_grid
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.view import TextTable, lay_out
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.selection import RULES, find_rule
+from dabench.orchestrator.selection import ORACLE, RULES, find_rule
 from dabench.orchestrator.workspace.late_scores import with_late_scores
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -50,7 +48,7 @@ class Tables:
         """With gains over the row of this name, whatever its setting or recipe."""
         if typed is None:
             return self
-        rows = {standing.name for standing in self._ranked(ORACLE)}
+        rows = {standing.name for standing in self.ranked(ORACLE)}
         return replace(self, baseline=choose(typed, rows, "row"))
 
     def save(self, workspace: Workspace) -> None:
@@ -65,7 +63,7 @@ class Tables:
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
         """The leaderboard under every rule."""
-        return leaderboard_table([s for rule in RULES for s in self._ranked(rule)])
+        return leaderboard_table([s for rule in RULES for s in self.ranked(rule)])
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -73,15 +71,10 @@ class Tables:
             raise ValueError("Stored predictions need the workspace: use Tables.load.")
         return Predictions(self.workspace, self.results)
 
-    @cached_property
-    def rules(self) -> list[Shortfall]:
-        """The selection rules, by their distance to the oracle."""
-        return shortfalls({rule: self._ranked(rule) for rule in RULES})
-
     def standings(self, selection: str | None = None) -> Sequence[Standing]:
         """The standings under one rule: by default, the grid's own."""
         rule = find_rule(selection or self.grid.selection)
-        if not (standings := self._ranked(rule)):
+        if not (standings := self.ranked(rule)):
             raise InputError(f"The rule {rule} scores no row of {self.grid.name}.")
         return standings
 
@@ -90,9 +83,6 @@ class Tables:
         standings = self.standings(selection)
         table = leaderboard_table(standings)
         return table.join(prediction_columns(standings, self.predictions)) if details else table
-
-    def view(self, selection: str | None = None, names: Names = TYPED) -> list[TextTable]:
-        return lay_out(self.standings(selection), names)
 
     @cached_property
     def _scored_on_a_part(self) -> set[str]:
@@ -119,7 +109,7 @@ class Tables:
             self._scores[rule] = score_grid(self.grid, self.results, [rule])
         return self._scores[rule]
 
-    def _ranked(self, rule: str) -> list[Standing]:
+    def ranked(self, rule: str) -> list[Standing]:
         if rule not in self._standings:
             scores = self._scored(rule), self._scored(ORACLE)
             self._standings[rule] = rank(

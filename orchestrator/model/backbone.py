@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dabench.errors import InputError
 from dabench.methods.networks.backbones import HF, find_backbone, without_hash
-from dabench.methods.plugin_backbones import backbones_of, restore_backbone
+from dabench.methods.plugins.backbones import backbones_of, restore_backbone
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.workspace.plugin_texts import plugin_folder

@@ -7,9 +7,9 @@ from functools import reduce
 import numpy as np
 
 from dabench.errors import InputError
-from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.winners import Winner
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.setting import Setting
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dabench.datasets.batches import View
-from dabench.datasets.colour import LUMA
+from dabench.datasets.loading.batches import View
+from dabench.datasets.loading.colour import LUMA
 from dabench.methods import Method
 from dabench.orchestrator.trial.answers import probabilities
 from dabench.orchestrator.trial.inputs import Inputs

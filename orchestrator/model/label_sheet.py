@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from dabench.datasets.label_sets import UNKNOWN
-from dabench.datasets.manifest import some_classes
+from dabench.datasets.loading.label_sets import UNKNOWN
+from dabench.datasets.store.manifest import some_classes
 from dabench.datasets.user.classes import class_key
 from dabench.datasets.user.columns import NO_LABEL, find_columns
 from dabench.datasets.user.paths import parts_of
 from dabench.datasets.user.table import read_header, read_rows
 from dabench.errors import InputError
-from dabench.orchestrator.leaderboard.formats import to_csv
+from dabench.orchestrator.display.formats import to_csv
 
 MOST_NAMED = 10  # bad lines in one error message
 

@@ -14,7 +14,7 @@ import torch
 from joblib import cpu_count
 from tqdm import tqdm
 
-from dabench.datasets.images import (
+from dabench.datasets.pictures.images import (
     LEAST_CONTRAST,
     UnreadableImage,
     blank_warning,
@@ -22,7 +22,7 @@ from dabench.datasets.images import (
     open_bands,
     read_pixels,
 )
-from dabench.datasets.scales import Scale
+from dabench.datasets.pictures.scales import Scale
 from dabench.datasets.user.unread import other_formats
 from dabench.errors import InputError
 from dabench.orchestrator.model.classifier import Classifier

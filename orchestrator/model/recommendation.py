@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dabench.datasets.label_sets import UNKNOWN
-from dabench.datasets.manifest import some_classes
+from dabench.datasets.loading.label_sets import UNKNOWN
+from dabench.datasets.store.manifest import some_classes
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.metrics import OPEN_SET_METRICS
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.candidates import (
     Candidate,

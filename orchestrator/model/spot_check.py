@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dabench.datasets.archives import is_archive
-from dabench.datasets.label_sets import UNKNOWN
+from dabench.datasets.files.archives import is_archive
+from dabench.datasets.loading.label_sets import UNKNOWN
 from dabench.datasets.registry import find_suite
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.errors import InputError
 from dabench.names import choose
 from dabench.orchestrator.leaderboard.proportions import accuracy_interval, paired_interval

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load
 from torch import nn
 
-from dabench.datasets.batches import View
+from dabench.datasets.loading.batches import View
 from dabench.errors import InputError
 from dabench.fields import from_stored
 from dabench.methods import Method

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dabench.datasets.bands import PLAIN
-from dabench.datasets.scales import Scale
+from dabench.datasets.pictures.bands import PLAIN
+from dabench.datasets.pictures.scales import Scale
 from dabench.orchestrator.model.classifier import Classifier
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dabench.errors import InputError
-from dabench.orchestrator.leaderboard.scores import Score, grouped
+from dabench.grouping import grouped
+from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.selection import NEIGHBOURS, RULES, rule_for
 

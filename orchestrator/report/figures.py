@@ -14,9 +14,9 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure, FigureBase
 
 from dabench.errors import InputError
-from dabench.orchestrator.leaderboard.board import Board, boards
-from dabench.orchestrator.leaderboard.names import PAPER
-from dabench.orchestrator.leaderboard.scores import grouped
+from dabench.grouping import grouped
+from dabench.orchestrator.display.board import Board, boards
+from dabench.orchestrator.display.names import PAPER
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.report.sweeps import Plot, plots
 from dabench.orchestrator.selection import RULES

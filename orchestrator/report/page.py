@@ -10,16 +10,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dabench import __version__
-from dabench.orchestrator.leaderboard import cells, details, notes
-from dabench.orchestrator.leaderboard.board import Board, boards, name_and_keys
-from dabench.orchestrator.leaderboard.names import TYPED
-from dabench.orchestrator.leaderboard.peeking import rule_views
-from dabench.orchestrator.leaderboard.published import published_views
+from dabench.orchestrator.display import cells, details, notes
+from dabench.orchestrator.display.board import Board, boards, name_and_keys
+from dabench.orchestrator.display.names import TYPED
+from dabench.orchestrator.display.peeking import rule_views, shortfalls
+from dabench.orchestrator.display.published import published_views
+from dabench.orchestrator.display.summary import summarize
+from dabench.orchestrator.display.view import TextTable, said_once
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score
 from dabench.orchestrator.leaderboard.standings import Standing
-from dabench.orchestrator.leaderboard.summary import summarize
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.leaderboard.view import TextTable, said_once
 from dabench.orchestrator.report.charts import Axis
 from dabench.orchestrator.report.close_up import CloseUp, Features
 from dabench.orchestrator.report.sweeps import plots
@@ -92,7 +92,7 @@ def render(tables: Tables, selection: str | None = None, published: bool = False
             _class_list(s): tables.predictions.classes(s) for s, _ in maps if s.score.seeds
         },
         "predictions": tables.predictions,
-        "rules": rule_views(tables.rules),
+        "rules": rule_views(shortfalls(tables)),
         "published": published_views(standings) if published else [],
     }
     return _templates().get_template("report.html").render(context)

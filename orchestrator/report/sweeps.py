@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from dabench.orchestrator.leaderboard.board import name_and_keys, split_keys
-from dabench.orchestrator.leaderboard.names import TYPED, Names
+from dabench.orchestrator.display.board import name_and_keys, split_keys
+from dabench.orchestrator.display.names import TYPED, Names
 from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.records.result import Result

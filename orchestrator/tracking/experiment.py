@@ -10,7 +10,8 @@ from typing import Any
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from dabench.orchestrator.leaderboard.formats import to_csv, to_markdown
+from dabench.orchestrator.display.formats import to_csv, to_markdown
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.leaderboard.scores import picks
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry
@@ -123,7 +124,7 @@ class Experiment:
 
     def attach(self, tables: Tables) -> None:
         """The leaderboard as the experiment's description and, on a server, as a file."""
-        text = to_markdown(tables.view())
+        text = to_markdown(lay_out(tables))
         if len(text) > LONGEST_TAG:
             rest = "\n\nCut short. `dabench leaderboard show` has all of it."
             text = text[: LONGEST_TAG - len(rest)].rpartition("\n")[0] + rest

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.batches import Images, View
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.batches import Images, View
+from dabench.datasets.loading.splits import Part
 from dabench.methods import Method, OnlineMethod, Prediction
 from dabench.orchestrator.records.evaluation import Diverged
 from dabench.orchestrator.records.result import FIRST_LABEL_FREE_SCORES

@@ -7,9 +7,9 @@ from typing import Any, NoReturn, cast
 import torch
 from torch import Tensor, nn
 
-from dabench.datasets.batches import Batches, Images, View
-from dabench.datasets.splits import Part
-from dabench.datasets.streaming import send
+from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.loading.streaming import send
 from dabench.methods import Batch, Labelled, Stage
 from dabench.methods.base import joined
 from dabench.methods.batch import NO_SOURCE

@@ -20,9 +20,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from dabench.datasets.batches import Images, View
-from dabench.datasets.splits import Part
-from dabench.datasets.store import Store
+from dabench.datasets.loading.batches import Images, View
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.store.store import Store
 from dabench.methods.networks.encoder import Encoder
 from dabench.orchestrator.records.spec import TrialSpec, name_by_content
 from dabench.orchestrator.trial.hardware import Hardware

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dabench.datasets.batches import View
+from dabench.datasets.loading.batches import View
 from dabench.methods import Problem
 from dabench.orchestrator.records.hparams import LoopSettings
 from dabench.orchestrator.records.spec import TrialSpec

@@ -15,12 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.batches import Images
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.batches import Images
+from dabench.datasets.loading.splits import Part
 from dabench.fields import from_stored
 from dabench.methods import Method, find_method
-from dabench.methods.plugin import Plugin
-from dabench.methods.plugin_backbones import restore_backbone
+from dabench.methods.plugins.backbones import restore_backbone
+from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.spec import TrialSpec

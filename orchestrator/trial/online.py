@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dabench.datasets.batches import Images
+from dabench.datasets.loading.batches import Images
 from dabench.methods import Prediction
 from dabench.methods.online import OnlineMethod
 from dabench.seeds import derive_seed

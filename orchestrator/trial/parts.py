@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dabench.datasets.batches import common_channels
-from dabench.datasets.label_sets import check_scored, select_classes
-from dabench.datasets.splits import Part, hold_out, inductive, split_source, split_target
-from dabench.datasets.store import Store
+from dabench.datasets.loading.batches import common_channels
+from dabench.datasets.loading.label_sets import check_scored, select_classes
+from dabench.datasets.loading.splits import Part, hold_out, inductive, split_source, split_target
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import UNLABELLED
 from dabench.errors import InputError
 from dabench.orchestrator.records.spec import TrialSpec

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dabench.datasets.batches import Images
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.batches import Images
+from dabench.datasets.loading.splits import Part
 from dabench.methods import Labelled, Method, Stage
 from dabench.methods.batch import NO_SOURCE, NO_TARGET
 from dabench.orchestrator.trial.feed import Feed, with_labels

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dabench.datasets.splits import Part, split_target
+from dabench.datasets.loading.splits import Part, split_target
 from dabench.datasets.suite import UNLABELLED
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.parts import Parts

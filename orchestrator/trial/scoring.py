@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.splits import Part
 from dabench.datasets.suite import UNLABELLED
 from dabench.metrics import METRICS, label_scores
 from dabench.orchestrator.trial.probes import Probes

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import torch
 from torch import nn
 
-from dabench.datasets.batches import Images
+from dabench.datasets.loading.batches import Images
 from dabench.methods import Method
 from dabench.methods.normalisation import movable_norms, norms_in
 from dabench.orchestrator.trial.evaluator import evaluating

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from dabench.datasets.manifest import manifest_path
+from dabench.datasets.store.manifest import manifest_path
 from dabench.errors import InputError
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dabench.datasets.integrity import STORE_FILES, check_store
-from dabench.datasets.inventory import OutdatedData, find_prepared
-from dabench.datasets.manifest import (
+from dabench.datasets.prepare.inventory import OutdatedData, find_prepared
+from dabench.datasets.prepare.prepare import Options, prepare_each
+from dabench.datasets.store.integrity import STORE_FILES, check_store
+from dabench.datasets.store.manifest import (
     DamagedData,
     Manifest,
     manifest_path,
@@ -20,7 +21,6 @@ from dabench.datasets.manifest import (
     store_path,
     stores_in,
 )
-from dabench.datasets.prepare import Options, prepare_each
 from dabench.datasets.suite import Suite
 from dabench.orchestrator.records.spec import TrialSpec, weights_path
 from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder, is_staged

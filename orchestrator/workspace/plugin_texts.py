@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.workspace.workspace import Workspace
 
 

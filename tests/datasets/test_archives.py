@@ -5,8 +5,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from dabench.datasets import archives
-from dabench.datasets.archives import SUFFIXES, unpack
+from dabench.datasets.files import archives
+from dabench.datasets.files.archives import SUFFIXES, unpack
 from dabench.errors import InputError
 
 CONTENT = np.random.RandomState(0).bytes(5000)

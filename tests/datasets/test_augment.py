@@ -6,9 +6,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 from torchvision.transforms import RandomResizedCrop
 
-from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.colour import Jitter, recolour
-from dabench.datasets.crops import SMALL, crop, varied_boxes
+from dabench.datasets.loading.augment import AUGMENTATIONS
+from dabench.datasets.loading.colour import Jitter, recolour
+from dabench.datasets.loading.crops import SMALL, crop, varied_boxes
 
 ADJUST = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)
 

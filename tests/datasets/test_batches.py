@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from dabench.datasets.batches import Batches, Images, View, common_channels
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.batches import Batches, Images, View, common_channels
+from dabench.datasets.loading.splits import Part
 from dabench.datasets.suite import Example
 from support.stores import make_store, numbered
 

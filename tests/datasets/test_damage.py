@@ -8,10 +8,10 @@ from random import Random
 import numpy as np
 import pytest
 
-from dabench.datasets import integrity
-from dabench.datasets.inventory import describe
+from dabench.datasets.prepare.inventory import describe
 from dabench.datasets.registry import find_suite, find_tasks
-from dabench.datasets.store import Store
+from dabench.datasets.store import integrity
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Example
 from dabench.datasets.user import add as adding
 from dabench.errors import InputError

@@ -5,7 +5,7 @@ import torch
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as TF
 
-from dabench.datasets.distortions import DISTORTIONS, distort
+from dabench.datasets.loading.distortions import DISTORTIONS, distort
 
 
 def affine(image, angle=0.0, translate=(0, 0), shear=(0, 0)):

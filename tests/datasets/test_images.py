@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from dabench.datasets import images
-from dabench.datasets.images import UnreadableImage, read_pixels
-from dabench.datasets.pixel_budget import PixelBudget
+from dabench.datasets.pictures import images
+from dabench.datasets.pictures.images import UnreadableImage, read_pixels
+from dabench.datasets.pictures.pixel_budget import PixelBudget
 
 QUARTERS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [102, 102, 102]]], np.uint8)
 COLOUR = QUARTERS.repeat(16, axis=0).repeat(24, axis=1)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from dabench.datasets.label_sets import select_classes
+from dabench.datasets.loading.label_sets import select_classes
+from dabench.datasets.loading.splits import split_source, split_target
 from dabench.datasets.prepare import prepare
 from dabench.datasets.registry import built_in_suites
-from dabench.datasets.splits import split_source, split_target
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Domain, Example, Suite
 
 CALTECH = [0, 1, 5, 10, 11, 12, 15, 16, 17, 22]

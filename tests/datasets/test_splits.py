@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dabench.datasets.splits import inductive, split_source, split_target
+from dabench.datasets.loading.splits import inductive, split_source, split_target
 from dabench.datasets.suite import Protocol
 from dabench.errors import InputError
 from support.own_images import Added, write_folders

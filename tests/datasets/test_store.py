@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dabench.datasets.store import Store, class_warnings, read_manifest
+from dabench.datasets.store.store import Store, class_warnings, read_manifest
 from dabench.datasets.suite import Example
 from dabench.errors import InputError
 from support.stores import all_pixels, make_store, numbered

@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from dabench.datasets import batches, streaming
-from dabench.datasets.batches import Batches, Images, View
-from dabench.datasets.splits import Part
-from dabench.datasets.streaming import decode_on
+from dabench.datasets.loading import batches, streaming
+from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.loading.streaming import decode_on
 from dabench.datasets.suite import Example
 from support.stores import make_store
 

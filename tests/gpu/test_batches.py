@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from dabench.datasets import batches
-from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.batches import Batches, Images, View
-from dabench.datasets.splits import Part
-from dabench.datasets.streaming import decode_on
+from dabench.datasets.loading import batches
+from dabench.datasets.loading.augment import AUGMENTATIONS
+from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.splits import Part
+from dabench.datasets.loading.streaming import decode_on
 from dabench.orchestrator.checks.generated import GeneratedTask
 
 pytestmark = [

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dabench.datasets.batches import View
+from dabench.datasets.loading.batches import View
 from dabench.methods import Group, Optimizer, Problem, Settings, find_method
 from dabench.methods.registry import settings_class
 from support.trials import plan_trial

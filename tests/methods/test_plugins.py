@@ -13,8 +13,8 @@ from dabench import __version__
 from dabench.errors import InputError
 from dabench.methods import find_method
 from dabench.methods.adaptation.dann import DANN
-from dabench.methods.plugin import installed_plugins, read_plugin
-from dabench.methods.plugin_loader import run_plugin
+from dabench.methods.plugins.loader import run_plugin
+from dabench.methods.plugins.source import installed_plugins, read_plugin
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.worker import run_job
 from dabench.orchestrator.grid.definition import load_grid

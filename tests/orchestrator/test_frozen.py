@@ -8,11 +8,12 @@ import dabench
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
 from dabench.orchestrator.checks.invariants import check_method
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.execution.features import compute_features, missing_shards
 from dabench.orchestrator.grid.definition import Grid, Variant, load_grid
 from dabench.orchestrator.grid.plan import plan_grid
-from dabench.orchestrator.leaderboard.recipes import COMMON
 from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.records.recipes import COMMON
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.trial import frozen
 from dabench.orchestrator.trial.loop import ONE_THREAD, Training, train
@@ -188,7 +189,7 @@ def test_ray_and_one_process_compute_the_same_features_and_weights(photos, user)
 
 def test_tables_say_that_the_backbone_is_frozen(photos):
     tables = Tables((plan := photos.plan()).record, dict.fromkeys(plan.record.trials, Result()))
-    assert "with frozen resnet18" in tables.view()[0].title
+    assert "with frozen resnet18" in lay_out(tables)[0].title
     assert tables.under().frozen.all()
 
 

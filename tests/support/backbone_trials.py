@@ -5,7 +5,7 @@ import json
 import torch
 from safetensors.numpy import load
 
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.model.trained import load_trained
 from dabench.orchestrator.workspace.workspace import Workspace

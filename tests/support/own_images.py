@@ -1,6 +1,6 @@
 """A user's images, and the suite that `data add` makes of them."""
 
-from dabench.datasets.store import Store, class_warnings
+from dabench.datasets.store.store import Store, class_warnings
 from dabench.datasets.user.add import add_suite
 from dabench.log import warnings_to
 from support.tiny_folders import write_image

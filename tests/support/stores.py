@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from dabench.datasets.prepare import prepare
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Domain, Example, Recipe, Suite
 
 CLASSES = ("cat", "dog", "fox")

@@ -6,7 +6,7 @@ import numpy as np
 
 from dabench.datasets.prepare import prepare
 from dabench.datasets.registry import find_suite, find_tasks
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from support import published_files as files
 
 _enough_to_deal = partial(files.write_mnist, train=110)

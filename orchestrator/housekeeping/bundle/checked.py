@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from dabench.methods.plugin import Plugin
+from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.grid.stored import file_and_flags
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.checksum import LAST_LINE, LAST_LINE_BYTES

@@ -10,6 +10,9 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from safetensors.numpy import load, save
 
+from dabench.grouping import grouped
+from dabench.orchestrator.display.formats import to_markdown
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.grid.stored import RUN_AGAIN, file_and_flags
 from dabench.orchestrator.housekeeping.bundle.checked import read_grid, read_plugin_text, read_trial
@@ -19,8 +22,6 @@ from dabench.orchestrator.housekeeping.bundle.paths import (
     result_without_paths,
 )
 from dabench.orchestrator.housekeeping.bundle.readme import readme
-from dabench.orchestrator.leaderboard.formats import to_markdown
-from dabench.orchestrator.leaderboard.scores import grouped
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
@@ -54,7 +55,7 @@ def _fill(folder: Path, stored: GridRecord, workspace: Workspace) -> list[str]:
     keys, flags = file_and_flags(grid.definition)
     page = readme(grid, specs, tables.results, flags, weights_files)
     bundle.folder.write("README.md", page.encode())
-    bundle.folder.write("leaderboard.md", to_markdown(tables.view()).encode())
+    bundle.folder.write("leaderboard.md", to_markdown(lay_out(tables)).encode())
     if grid.definition:
         YAML().dump({"name": grid.name, **keys}, folder / "grid.yaml")
     else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from dabench.datasets.archives import is_archive, unpack
+from dabench.datasets.files.archives import is_archive, unpack
 from dabench.errors import InputError
 from dabench.names import choose, normalize
 from dabench.orchestrator.housekeeping.bundle.checked import (

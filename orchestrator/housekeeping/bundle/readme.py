@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from dabench import __version__
-from dabench.orchestrator.leaderboard.formats import to_markdown
-from dabench.orchestrator.leaderboard.view import TextTable
+from dabench.orchestrator.display.formats import to_markdown
+from dabench.orchestrator.display.view import TextTable
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec

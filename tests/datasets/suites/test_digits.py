@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
+from dabench.datasets.loading.splits import split_target
 from dabench.datasets.registry import find_tasks
-from dabench.datasets.splits import split_target
 from dabench.datasets.suites.digits import SUITE
 from dabench.errors import InputError
 from support import published_files as files

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dabench.datasets.prepare import Options, prepare, prepare_each
+from dabench.datasets.loading.splits import split_source, split_target
+from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import Options, prepare_each
 from dabench.datasets.registry import built_in_suites, find_tasks
-from dabench.datasets.splits import split_source, split_target
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.suites import pacs
 from dabench.errors import InputError
 from support.stores import labels_by_name, make_store, numbered

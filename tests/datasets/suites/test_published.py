@@ -2,9 +2,9 @@
 
 import pytest
 
+from dabench.datasets.loading.splits import split_source, split_target
 from dabench.datasets.registry import find_tasks
-from dabench.datasets.splits import split_source, split_target
-from dabench.datasets.store import Store, read_manifest
+from dabench.datasets.store.store import Store, read_manifest
 from support.tiny_published import SUITES, prepare_tiny
 
 

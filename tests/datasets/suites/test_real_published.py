@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from dabench.datasets.files import Files
-from dabench.datasets.splits import split_source, split_target
+from dabench.datasets.files.search import Files
+from dabench.datasets.loading.splits import split_source, split_target
 from dabench.datasets.suites import digits, signs
 from support.tiny_published import prepared
 

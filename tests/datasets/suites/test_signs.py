@@ -4,8 +4,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from dabench.datasets.files import Files
-from dabench.datasets.splits import split_target
+from dabench.datasets.files.search import Files
+from dabench.datasets.loading.splits import split_target
 from dabench.datasets.suites.signs import SUITE, read_template_signs
 from dabench.errors import InputError
 from support import published_files as files

@@ -7,7 +7,7 @@ import pytest
 
 from dabench.datasets.prepare import prepare
 from dabench.datasets.registry import built_in_suites, find_suite
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
 from dabench.orchestrator.selection import best_evaluation

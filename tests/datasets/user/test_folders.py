@@ -5,10 +5,10 @@ import pytest
 import torch
 from PIL import Image
 
-from dabench.datasets.batches import Images, View, common_channels
+from dabench.datasets.loading.batches import Images, View, common_channels
+from dabench.datasets.loading.splits import Part, split_target
 from dabench.datasets.registry import find_suite, find_tasks, suite_names
-from dabench.datasets.splits import Part, split_target
-from dabench.datasets.store import read_manifest
+from dabench.datasets.store.store import read_manifest
 from dabench.datasets.user import add as adding
 from dabench.errors import InputError
 from support.own_images import write_folders

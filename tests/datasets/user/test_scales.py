@@ -9,10 +9,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from dabench.datasets.images import UnreadableImage, read_pixels
-from dabench.datasets.manifest import DamagedData
-from dabench.datasets.scales import Scale
-from dabench.datasets.store import Store
+from dabench.datasets.pictures.images import UnreadableImage, read_pixels
+from dabench.datasets.pictures.scales import Scale
+from dabench.datasets.store.manifest import DamagedData
+from dabench.datasets.store.store import Store
 from support.odd_images import (
     PICTURES,
     RANGES,

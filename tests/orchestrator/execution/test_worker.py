@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from dabench import __version__
-from dabench.methods.plugin import read_plugin
+from dabench.methods.plugins.source import read_plugin
 from dabench.orchestrator.execution import gpu, heartbeat
 from dabench.orchestrator.execution.checkpoints import Checkpoints
 from dabench.orchestrator.execution.faults import (

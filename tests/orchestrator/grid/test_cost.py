@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from dabench import __version__
+from dabench.datasets.prepare.sizes import MEGABYTES, download_bytes
 from dabench.datasets.registry import built_in_suites
-from dabench.datasets.sizes import MEGABYTES, download_bytes
 from dabench.errors import InputError
 from dabench.orchestrator.checks.generated import seconds_per_streamed_jpeg
 from dabench.orchestrator.checks.timing import Pace, time_steps

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import pytest
 
-from dabench.datasets.augment import AUGMENTATION_VERSIONS
+from dabench.datasets.loading.augment import AUGMENTATION_VERSIONS
 from dabench.datasets.suite import Protocol
 from dabench.fields import added_field, from_stored
 from dabench.hparams import hparam

@@ -7,11 +7,11 @@ import pytest
 from dabench.errors import InputError
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.plan import plan_grid
-from dabench.orchestrator.grid.winning import write_winners
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
+from dabench.orchestrator.report.winning import write_winners
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "my_method.py"

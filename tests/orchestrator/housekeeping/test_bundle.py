@@ -12,7 +12,6 @@ import dabench
 from dabench.errors import InputError
 from dabench.orchestrator.grid.definition import BUILT_IN, load_grid
 from dabench.orchestrator.grid.stored import file_and_flags, store_definition
-from dabench.orchestrator.grid.winning import write_winners
 from dabench.orchestrator.housekeeping.bundle.export import export_grid
 from dabench.orchestrator.housekeeping.bundle.merge import import_workspace
 from dabench.orchestrator.housekeeping.bundle.paths import (
@@ -24,6 +23,7 @@ from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.page import render
+from dabench.orchestrator.report.winning import write_winners
 from dabench.orchestrator.workspace.claims import using
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.in_process import command

@@ -15,10 +15,10 @@ from markdown_it import MarkdownIt
 from dabench.datasets.registry import built_in_suites
 from dabench.errors import InputError
 from dabench.methods import list_methods
-from dabench.orchestrator.export import Contents
-from dabench.orchestrator.leaderboard import names
-from dabench.orchestrator.leaderboard.board import boards
+from dabench.orchestrator.display import names
+from dabench.orchestrator.display.board import boards
 from dabench.orchestrator.report import figures
+from dabench.orchestrator.report.export import Contents
 from dabench.orchestrator.selection import RULES
 from support.made_up import MadeUpGrid
 

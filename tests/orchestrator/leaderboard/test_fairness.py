@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dabench.orchestrator.export import Contents
+from dabench.orchestrator.display.view import lay_out
+from dabench.orchestrator.report.export import Contents
 
 BACK = "digits/usps:mnist"
 
@@ -16,7 +17,7 @@ def rows(grid):
 
 
 def notes(grid):
-    return " ".join(grid.tables().view()[0].notes)
+    return " ".join(lay_out(grid.tables())[0].notes)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ def test_a_table_says_which_target_labels_tuned_the_defaults(grid):
     grid.row("source_only", [50]).row("dann", [60]).row("dann", [60], BACK)
     seen = {"source_only": ["A"], "dann": ["A", "B"]}
     grid.entries[:2] = [replace(entry, tuned_on=seen[entry.method]) for entry in grid.entries[:2]]
-    assert [note for note in grid.tables().view()[0].notes if "tuned" in note] == [
+    assert [note for note in lay_out(grid.tables())[0].notes if "tuned" in note] == [
         "On mnist:usps, the defaults were tuned with the labels of A.",
         "On mnist:usps, the defaults of dann were tuned with the labels of B.",
     ]
@@ -102,7 +103,7 @@ def test_a_trial_that_patience_ended_shows_the_steps_taken(grid, command):
     ended, dann = rows(grid).values()
     assert (ended.steps, ended.steps_taken_min, ended.steps_taken_max) == (100, 40, 60)
     assert dann.baseline_differences == "other numbers of steps taken"
-    assert [row[-1] for row in grid.tables().view()[0].rows] == [
+    assert [row[-1] for row in lay_out(grid.tables())[0].rows] == [
         "50.0 ± 0.0 (40 to 60 of 100 steps)",
         "60.0 ± 0.0 ★",
     ]

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
-from dabench.orchestrator.leaderboard.latex import to_latex
-from dabench.orchestrator.leaderboard.names import PAPER
+from dabench.orchestrator.display.latex import to_latex
+from dabench.orchestrator.display.names import PAPER
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.report.page import render
 from support.in_process import command
@@ -16,10 +17,10 @@ def labelled(folder, name, label, method="dsn", **keys):
 
 def test_a_label_names_its_row_as_text_and_the_columns_keep_the_variant(tmp_path):
     tables = labelled(tmp_path, "a", "<b>Ours & 100%").tables()
-    [view] = tables.view()
+    [view] = lay_out(tables)
     assert view.rows[0][0] == "<b>Ours & 100%"
     assert "Labels: <b>Ours & 100% is dsn (similarity=mmd)." in view.notes
-    assert r"Ours \& 100\%" in to_latex(tables.view(names=PAPER), "a")
+    assert r"Ours \& 100\%" in to_latex(lay_out(tables, names=PAPER), "a")
     assert "<b>Ours" not in (page := render(tables)) and "&lt;b&gt;Ours &amp; 100% leads" in page
     assert tables.under().loc[0, ["variant", "label"]].tolist() == [
         "similarity=mmd",
@@ -33,7 +34,7 @@ def test_combined_grids_never_show_two_rows_under_one_label(tmp_path):
     labelled(tmp_path, "c", "")
 
     def names(*grids):
-        return {row[0] for row in Tables.load(workspace, *grids).view()[0].rows} - {"source_only"}
+        return {row[0] for row in lay_out(Tables.load(workspace, *grids))[0].rows} - {"source_only"}
 
     assert names("a", "b") == {"dsn (similarity=mmd)", "dann (similarity=mmd)"}
     assert names("c", "a") == {"Ours"}

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.leaderboard.tables import Tables
 from support.made_up import MadeUpGrid
 
@@ -12,7 +13,7 @@ UNFINISHED = ["failed", "diverged", "stopped", "pending"]
 
 
 def cells(tables):
-    (view,) = tables.view()
+    (view,) = lay_out(tables)
     return [dict(zip(view.header, row, strict=True)) for row in view.rows]
 
 
@@ -83,11 +84,11 @@ def test_one_seed_has_no_error_bar_and_an_unlabelled_target_no_score(grid):
 def test_data_that_is_not_the_publishers_is_marked_and_so_is_its_average(grid, data, words):
     tables = grid.row("dann", [70]).row("dann", [60], BACK, data=data).tables()
     assert list(tables.under().data) == ["official", data, data]
-    assert any(words in note and "usps:mnist" in note for note in tables.view()[0].notes)
+    assert any(words in note and "usps:mnist" in note for note in lay_out(tables)[0].notes)
 
 
 def test_the_oracle_is_labelled_as_an_upper_bound(grid):
-    assert "upper bound" in grid.row("dann", [70]).tables().view("oracle")[0].notes[0]
+    assert "upper bound" in lay_out(grid.row("dann", [70]).tables(), "oracle")[0].notes[0]
 
 
 def test_combined_grids_pool_the_seeds_of_one_experiment_and_count_each_once(pair):
@@ -143,7 +144,7 @@ def test_rows_on_different_data_are_named_and_never_compared(pair):
     tables = combined(one, two.row("adda", [80, 81], data="modified"))
     assert list(tables.under().mark) == ["", "best", ""]
     assert list(tables.under().baseline) == ["", "source_only", ""]
-    assert "different data: source_only, dann; adda" in " ".join(tables.view()[0].notes)
+    assert "different data: source_only, dann; adda" in " ".join(lay_out(tables)[0].notes)
 
 
 def test_a_gain_across_grids_uses_the_seeds_that_both_rows_have(pair):
@@ -153,6 +154,6 @@ def test_a_gain_across_grids_uses_the_seeds_that_both_rows_have(pair):
 
 
 def test_a_long_remark_moves_to_a_footnote_and_is_not_lost(grid):
-    (view,) = grid.row("source_only", [[50, 60]]).tables().view("entropy")
+    (view,) = lay_out(grid.row("source_only", [[50, 60]]).tables(), "entropy")
     assert view.rows[0][-1] == "60.0 ᵃ"
     assert "ᵃ chosen with target images." in view.notes

@@ -2,9 +2,9 @@
 
 import pytest
 
-from dabench.orchestrator.export import Contents, export
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.plan import plan_grid
+from dabench.orchestrator.report.export import Contents, export
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
 ONLINE = {"setting": "test_time", "backbone": "resnet8", "freeze_bn": True}

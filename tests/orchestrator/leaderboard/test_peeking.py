@@ -3,6 +3,7 @@ import json
 import pytest
 
 from dabench.errors import InputError
+from dabench.orchestrator.display.peeking import shortfalls
 
 
 def test_rules_are_ranked_by_their_distance_to_the_oracle(grid, command):
@@ -27,7 +28,7 @@ def test_a_rule_that_scores_only_some_cells_is_not_ranked_on_those(grid, command
 
 def test_each_setting_has_its_own_ranking(grid):
     tables = grid.row("source_only", [[80, 50, 50]]).row("dann", [[50, 50, 80]]).tables()
-    best = {s.setting: s.rule for s in reversed(tables.rules)}
+    best = {s.setting: s.rule for s in reversed(shortfalls(tables))}
     assert best == {"dg": "source_val", "da": "last"}
 
 

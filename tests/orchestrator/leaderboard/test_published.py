@@ -6,8 +6,8 @@ from dabench.datasets.registry import built_in_suites, parse_task
 from dabench.methods import list_methods
 from dabench.methods.networks.backbones import find_backbone
 from dabench.metrics import OPEN_SET_METRICS
-from dabench.orchestrator.leaderboard.papers import PAPERS, figures
-from dabench.orchestrator.leaderboard.published import FIVE_SUITES, published_views
+from dabench.orchestrator.display.papers import PAPERS, figures
+from dabench.orchestrator.display.published import FIVE_SUITES, published_views
 from dabench.orchestrator.selection import RULES
 
 PACS = ["art_painting", "cartoon", "photo", "sketch"]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dabench.orchestrator.leaderboard.cells import span
+from dabench.orchestrator.display.cells import span
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.leaderboard.inference import Interval
 from support.made_up import MadeUpGrid
 
@@ -55,7 +56,7 @@ def test_negative_transfer_is_flagged_and_a_smaller_angle_is_a_gain(grid):
         assert (found["dann"].gain, found["sa"].gain) == pytest.approx((10.5, -5.5))
         assert (found["dann"].negative_transfer, found["sa"].negative_transfer) == (False, True)
         assert (found["dann"].mark, found["dann"].worst_seed) == ("best", 0)
-    assert [row[-1][-1] == "↓" for row in grid.tables().view()[0].rows] == [False, False, True]
+    assert [row[-1][-1] == "↓" for row in lay_out(grid.tables())[0].rows] == [False, False, True]
 
 
 def test_a_ceiling_below_source_only_gives_no_share_of_the_gap(grid):
@@ -80,7 +81,7 @@ def test_as_good_is_told_from_too_few_seeds_and_from_worse(grid):
     grid.row("dann", [80, 82, 84]).row("dan", [79.5, 81.5, 83.5]).row("sa", [70, 72, 74])
     grid.row("adda", [90, 60, 85])
     assert marks(grid) == {"dann": "best", "dan": "tied", "sa": "", "adda": "unsure"}
-    assert [row[-1][-1] for row in grid.tables().view()[0].rows] == ["★", "≈", "2", "?"]
+    assert [row[-1][-1] for row in lay_out(grid.tables())[0].rows] == ["★", "≈", "2", "?"]
 
 
 def test_two_seeds_show_a_large_gap_and_never_that_a_row_is_as_good(grid):
@@ -118,7 +119,7 @@ def test_a_row_without_a_threshold_meets_source_only_at_its_best_one(grid):
     found = rows(grid.row("osbp", [89]).row("mcc", [70], unknown_below=0.8))
     assert (found["osbp"].gain, found["osbp"].baseline_differences) == (7, "")
     assert found["mcc"].baseline == "source_only (0.8)"
-    assert "The baseline of osbp has the best of" in " ".join(grid.tables().view()[0].notes)
+    assert "The baseline of osbp has the best of" in " ".join(lay_out(grid.tables())[0].notes)
 
 
 def test_an_average_has_its_worst_task_and_its_mean_rank(grid):

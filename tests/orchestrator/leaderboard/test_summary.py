@@ -1,10 +1,11 @@
 import pytest
 
 from dabench.errors import InputError
+from dabench.orchestrator.display.view import lay_out
 
 
 def summary(grid, selection=None):
-    return [line for view in grid.tables().view(selection) for line in view.summary]
+    return [line for view in lay_out(grid.tables(), selection) for line in view.summary]
 
 
 @pytest.mark.parametrize(

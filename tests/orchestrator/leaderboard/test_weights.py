@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.report.page import render
 
 DINO = {"backbone": "hf:facebook/dinov2-small#0123abcd", "weights": "d" * 16}
@@ -44,7 +45,7 @@ def test_the_report_names_them_too(mixed):
 
 def test_an_old_grid_shows_the_fingerprint_and_a_random_start_needs_no_note(grid):
     def notes():
-        return " ".join(grid.tables().view()[0].notes)
+        return " ".join(lay_out(grid.tables())[0].notes)
 
     grid.row("source_only", [70])
     assert "Pretrain" not in notes()

@@ -14,7 +14,7 @@ import torch
 from safetensors.numpy import load
 
 import dabench
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.methods import list_methods
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.model.export import to_pt2

@@ -14,7 +14,7 @@ import tifffile
 import torch
 from PIL import Image
 
-from dabench.datasets.store import Store
+from dabench.datasets.store.store import Store
 from dabench.datasets.user.add import add_suite
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.model.export import origin, to_pt2

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score
 
 import dabench
-from dabench.datasets.archives import unpack
+from dabench.datasets.files.archives import unpack
 from dabench.orchestrator.trial import label_free
 from dabench.orchestrator.trial.clusters import ROUNDS
 from dabench.orchestrator.trial.probed import Probed

@@ -12,12 +12,11 @@ from torch import nn
 
 from dabench.datasets.prepare import prepare
 from dabench.methods import Method, Settings, SourceStage, Stage, find_method
-from dabench.methods.generalization.sma import MovingAverage
-from dabench.methods.generalization.swad import ValleyAverage
+from dabench.methods.averages import MovingAverage, ValleyAverage
 from dabench.orchestrator.checks.check_suite import TASK, check_suite
 from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.execution.shared_stages import SharedTraining
-from dabench.orchestrator.leaderboard import recipes
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.trial.loop import ONE_THREAD, Training, train
 from dabench.orchestrator.trial.sharing import shared_stage
 from dabench.orchestrator.workspace.storage import Folder

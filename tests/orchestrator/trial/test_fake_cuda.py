@@ -8,16 +8,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dabench.datasets.augment import AUGMENTATIONS
-from dabench.datasets.batches import Batches, Images, View
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.augment import AUGMENTATIONS
+from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.splits import Part
 from dabench.fields import from_stored
 from dabench.methods import Settings, list_methods
 from dabench.methods.baselines.source_only import SourceOnly
 from dabench.methods.compatibility import refusal
 from dabench.methods.networks.backbones import BACKBONES
 from dabench.methods.networks.encoder import Encoder
-from dabench.methods.plugin import read_plugin
+from dabench.methods.plugins.source import read_plugin
 from dabench.methods.registry import methods_of, settings_class
 from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.trial import label_free

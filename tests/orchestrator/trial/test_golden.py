@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import torch
 
-from dabench.datasets.augment import AUGMENTATIONS
+from dabench.datasets.loading.augment import AUGMENTATIONS
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 from dabench.methods import list_methods
 from dabench.methods.networks.backbones import BACKBONES

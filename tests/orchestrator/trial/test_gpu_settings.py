@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dabench.datasets.batches import View
+from dabench.datasets.loading.batches import View
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import Encoder
 from dabench.orchestrator.trial.evaluator import evaluation_batch_size

@@ -8,11 +8,11 @@ import pytest
 import torch
 from torch import nn
 
-from dabench.datasets.batches import Images, View
-from dabench.datasets.splits import Part
+from dabench.datasets.loading.batches import Images, View
+from dabench.datasets.loading.splits import Part
 from dabench.errors import InputError
 from dabench.methods import OnlineMethod, OnlineSettings, Prediction, Problem, find_method
-from dabench.methods.plugin import read_plugin
+from dabench.methods.plugins.source import read_plugin
 from dabench.orchestrator.checks.generated import GeneratedTask
 from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.execution.shared_stages import SharedTraining

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import dabench
-from dabench.datasets.archives import unpack
+from dabench.datasets.files.archives import unpack
 from dabench.orchestrator.execution.checkpoints import Checkpoints
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training

@@ -1,0 +1,1 @@
+"""Finds files in a publisher's or a user's folders and archives."""

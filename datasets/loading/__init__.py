@@ -1,0 +1,1 @@
+"""From the store to augmented batches on the device."""

@@ -1,0 +1,1 @@
+"""A prepared domain on disk: its manifest, its images and their check."""

@@ -1,0 +1,1 @@
+"""Users' own methods and backbones, read and run from their files."""

@@ -1,0 +1,1 @@
+"""From standings to tables that people read: as text, Markdown or LaTeX."""
