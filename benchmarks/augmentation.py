@@ -21,7 +21,7 @@ from dabench.datasets.formats.class_folders import find_domain_folder
 from dabench.datasets.loading.batches import Batches, Images, View
 from dabench.datasets.loading.splits import Part
 from dabench.datasets.pictures.images import list_images
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.store.store import Store, read_manifest
 from dabench.datasets.suites.pacs import SUITE
 

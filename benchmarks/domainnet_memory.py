@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.store.store import Store
 from dabench.datasets.suites.domainnet import CLASSES, COUNTS, SUITE
 

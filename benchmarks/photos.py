@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.bench import Bench, compare, duration
 from benchmarks.conventional import Script, ScriptOptions
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.suites.pacs import CLASSES, SUITE
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.plan import plan_grid

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 import torch
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import built_in_suites, find_suite, find_tasks
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError

@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_type_hints
 
 import torch
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import parse_task
 from dabench.errors import InputError
 from dabench.methods import Method, find_method

@@ -5,7 +5,7 @@ import pytest
 
 from dabench.datasets.loading.label_sets import select_classes
 from dabench.datasets.loading.splits import split_source, split_target
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Domain, Example, Suite

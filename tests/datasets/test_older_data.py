@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from dabench.datasets.prepare import prepare
 from dabench.datasets.prepare.inventory import describe
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import find_suite, find_tasks
 from dabench.datasets.suite import Domain
 from support.own_images import Added, write_folders

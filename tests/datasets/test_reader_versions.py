@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 from dabench.datasets.files.search import Files
-from dabench.datasets.prepare import prepare
 from dabench.datasets.prepare.decoding import decode_all
-from dabench.datasets.prepare.prepare import Options, prepare_each
+from dabench.datasets.prepare.prepare import Options, prepare, prepare_each
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.store import read_manifest
 from dabench.datasets.suite import Domain, Example, PublishedFile

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.store.store import Store
 from dabench.datasets.suite import Domain, Example, Recipe, Suite
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import built_in_suites
 from dabench.seeds import derive_seed
 

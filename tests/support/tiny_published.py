@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import find_suite, find_tasks
 from dabench.datasets.store.store import Store
 from support import published_files as files

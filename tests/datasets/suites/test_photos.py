@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from dabench.datasets.loading.splits import split_source, split_target
-from dabench.datasets.prepare import prepare
-from dabench.datasets.prepare.prepare import Options, prepare_each
+from dabench.datasets.prepare.prepare import Options, prepare, prepare_each
 from dabench.datasets.registry import built_in_suites, find_tasks
 from dabench.datasets.store.store import Store
 from dabench.datasets.suites import pacs

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import built_in_suites, find_suite
 from dabench.datasets.store.store import Store
 from dabench.datasets.user.add import add_suite

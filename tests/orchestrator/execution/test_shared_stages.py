@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dabench import __version__
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.registry import find_suite
 from dabench.methods import Method, SourceStage, Stage, list_methods
 from dabench.methods.adaptation.dann import DANN

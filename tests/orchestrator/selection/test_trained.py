@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from dabench.datasets.loading.splits import split_target
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.leaderboard.scores import score_grid

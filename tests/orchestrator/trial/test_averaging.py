@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from dabench.datasets.prepare import prepare
+from dabench.datasets.prepare.prepare import prepare
 from dabench.methods import Method, Settings, SourceStage, Stage, find_method
 from dabench.methods.averages import MovingAverage, ValleyAverage
 from dabench.orchestrator.checks.check_suite import TASK, check_suite
