@@ -5,29 +5,6 @@ import re
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score
 from dabench.setting import Setting
 
-METHODS = {
-    "source_only": "Source only",
-    "target_only": "Train on target",
-    "confusion": "Domain confusion",
-    "cogan": "CoGAN",
-    "coral": "Deep CORAL",
-    "coral_linear": "CORAL",
-    "dac_p": "DAC-P",
-    "dac_sc": "DAC-SC",
-    **{name: name.upper() for name in ("adda", "dan", "dann", "ddc", "dsn", "sa")},
-    **{name: name.upper() for name in ("afn", "cdan", "jan", "mcc", "mcd", "mdd", "osbp", "sdat")},
-    **{name: name.upper() for name in ("irm", "miro", "sagm", "sam", "shot", "sma", "swad", "t3a")},
-    "aad": "AaD",
-    "adabn": "AdaBN",
-    "entropy_min": "Entropy minimisation",
-    "fixmatch": "FixMatch",
-    "groupdro": "GroupDRO",
-    "lp_ft": "LP-FT",
-    "mixstyle": "MixStyle",
-    "mixup": "Mixup",
-    "tent": "Tent",
-    "vrex": "V-REx",
-}
 SUITES = {
     "quickstart": "Quickstart",
     "digits": "Digits",
@@ -76,11 +53,11 @@ class Names:
     always_shown: tuple[str, ...] = ("method", "setting")  # columns of a leaderboard
 
     def row(self, score: Score) -> str:
-        method = self.method(score.method)
+        method = self.method(score)
         return score.label or (f"{method} ({score.variant})" if score.variant else method)
 
-    def method(self, name: str) -> str:
-        return name
+    def method(self, score: Score) -> str:
+        return score.method
 
     def suite(self, name: str) -> str:
         return name
@@ -110,8 +87,8 @@ class PaperNames(Names):
 
     always_shown = ("method",)
 
-    def method(self, name: str) -> str:
-        return METHODS.get(name, name)
+    def method(self, score: Score) -> str:
+        return score.title or score.method
 
     def suite(self, name: str) -> str:
         return SUITES.get(name, name)

@@ -68,6 +68,7 @@ def on_fairness(standings: Sequence[Standing], names: Names) -> Iterator[str]:
     ):
         yield f"Unequal budgets: {rows}, beside the best row {text}."
     remarks: dict[str, Callable[[Standing], object]] = {
+        "Added as a matched baseline: {}.": lambda s: all(e.added for e in s.defaults),
         "No comparable baseline, so no gain: {}.": lambda s: s.lacks_baseline,
         "The baseline of {} has the best of the table's thresholds.": _has_best_threshold,
         "Batch norm sees target images in {}, which alone may give a gain.": (

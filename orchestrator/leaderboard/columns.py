@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.predictions import Predictions
 from dabench.orchestrator.leaderboard.scores import picks
 from dabench.orchestrator.leaderboard.standings import Standing
@@ -99,6 +100,8 @@ def _leaderboard_row(standing: Standing) -> dict[str, Any]:
         "label": score.label,
         "frozen": standing.hparams.frozen,
         "gain_p_value": standing.gain.p_value,
+        "recipe": recipes.in_words(entry.recipe for entry in standing.defaults),
+        "tuned_on": "; ".join(sorted({seen for e in standing.defaults for seen in e.tuned_on})),
     }
 
 

@@ -53,6 +53,7 @@ class Score:
     unfinished: tuple[str, ...]  # counts of the trials that are not done, such as "1 diverged"
     remarks: tuple[str, ...]  # why a seed has no score, or how the rule departs from the setting
     label: str = ""  # the row's, if the grid gives it one
+    title: str = ""  # the method's name as papers print it
 
     @property
     def place(self) -> tuple[str, ...]:
@@ -162,6 +163,7 @@ class _Scorer:
                 unfinished=tuple(unfinished),
                 remarks=tuple(remarks),
                 label=first.row_label,
+                title=first.title,
             )
 
     def _choose(self, samples: Sequence[Entry], rule: str) -> tuple[str, Evaluation] | None:

@@ -25,6 +25,7 @@ from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.workspace.workspace import Workspace
 
 SETTINGS = {"source_only": "dg", "dac_p": "dg", "dac_sc": "dg", "target_only": "supervised"}
+TITLES = {"source_only": "Source only", "target_only": "Train on target"}
 HPARAMS = {
     "backbone": "lenet",
     "weights": "none",
@@ -69,7 +70,7 @@ class MadeUpGrid:
                       seed=seed, sample=sample, hparams=hparams, data=data,
                       data_fingerprint=f"{data}-{target}", metrics=metrics,
                       transductive=scored == "adapted" and spec.hparams.setting.adapts,
-                      source_validates=True, work=1)
+                      source_validates=True, work=1, title=TITLES.get(method, method.upper()))
             )  # fmt: skip
             if outcome == "pending":
                 continue

@@ -252,7 +252,7 @@ def test_a_figures_dots_and_bars_are_the_gains_and_their_intervals(two_tasks):
 
 
 def test_every_built_in_method_and_suite_has_a_name_for_papers():
-    assert set(list_methods()) <= set(names.METHODS)
+    assert all("title" in vars(method) for method in list_methods().values())
     assert set(built_in_suites()) <= set(names.SUITES)
 
 

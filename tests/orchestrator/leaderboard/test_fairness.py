@@ -95,6 +95,13 @@ def test_a_table_says_which_target_labels_tuned_the_defaults(grid):
         "On mnist:usps, the defaults were tuned with the labels of A.",
         "On mnist:usps, the defaults of dann were tuned with the labels of B.",
     ]
+    assert list(grid.tables().under().tuned_on[:3]) == ["A", "A; B", ""]
+
+
+def test_a_table_names_the_rows_that_the_plan_added(grid):
+    grid.row("source_only", [50], variant="steps=100").row("dsn", [60])
+    grid.entries[0] = replace(grid.entries[0], added=True)
+    assert "Added as a matched baseline: source_only (steps=100)." in notes(grid)
 
 
 def test_a_trial_that_patience_ended_shows_the_steps_taken(grid, command):
