@@ -110,12 +110,16 @@ def on_protocol(standings: Sequence[Standing], names: Names) -> Iterator[str]:
 
 def _on_tuning(standings: Sequence[Standing], names: Names) -> Iterator[str]:
     cells = [standing for standing in standings if standing.entries]
-    for task in grouped(cells, lambda standing: standing.score.task):
+    tasks = grouped(cells, lambda standing: standing.score.task)
+    places: dict[str, list[str]] = {}
+    for task in tasks:
         for labels in dict.fromkeys(seen for s in task for seen in s.defaults[0].tuned_on):
             rows = [names.row(s.score) for s in task if labels in s.defaults[0].tuned_on]
             whose = f" of {', '.join(rows)}" if len(rows) < len(task) else ""
-            place = names.task(task[0].score)
-            yield f"On {place}, the defaults{whose} were tuned with the labels of {labels}."
+            fact = f"the defaults{whose} were tuned with the labels of {labels}"
+            places.setdefault(fact, []).append(names.task(task[0].score))
+    for fact, named in places.items():
+        yield f"On {'all tasks' if 1 < len(named) == len(tasks) else ', '.join(named)}, {fact}."
 
 
 def _has_best_threshold(standing: Standing) -> bool:

@@ -25,7 +25,9 @@ from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.workspace.workspace import Workspace
 
 SETTINGS = {"source_only": "dg", "dac_p": "dg", "dac_sc": "dg", "target_only": "supervised"}
-TITLES = {"source_only": "Source only", "target_only": "Train on target"}
+TITLES = {"source_only": "Source only", "target_only": "Train on target"} | {
+    name: name.upper() for name in ("dann", "adda", "dsn", "mcc")
+}
 HPARAMS = {
     "backbone": "lenet",
     "weights": "none",
@@ -70,7 +72,7 @@ class MadeUpGrid:
                       seed=seed, sample=sample, hparams=hparams, data=data,
                       data_fingerprint=f"{data}-{target}", metrics=metrics,
                       transductive=scored == "adapted" and spec.hparams.setting.adapts,
-                      source_validates=True, work=1, title=TITLES.get(method, method.upper()))
+                      source_validates=True, work=1, title=TITLES.get(method, ""))
             )  # fmt: skip
             if outcome == "pending":
                 continue
