@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
+from dabench.datasets.files.folders import is_clutter
 from dabench.datasets.files.search import Files
-from dabench.datasets.files.search.folders import is_clutter
 from dabench.datasets.store.manifest import DamagedData, Manifest, manifest_path, read_copy
 from dabench.datasets.suite import Domain, Protocol, Recipe, Suite, add_command
 from dabench.errors import InputError

@@ -4,8 +4,8 @@ import filecmp
 from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
+from dabench.datasets.files.folders import is_clutter, some_of, subfolders
 from dabench.datasets.files.search import Files
-from dabench.datasets.files.search.folders import is_clutter, some_of, subfolders
 from dabench.datasets.formats.split_names import split_folders
 from dabench.datasets.pictures.images import list_images
 from dabench.datasets.suite import Example

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 from pillow_heif import register_heif_opener
 
-from dabench.datasets.files.search.folders import files_under, some_of
+from dabench.datasets.files.folders import files_under, some_of
 from dabench.datasets.pictures.bands import Bands, orientation_of, read_bands
 from dabench.datasets.pictures.pixel_budget import PixelBudget
 from dabench.datasets.pictures.scales import Scale, eight_bit

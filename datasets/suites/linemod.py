@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dabench.datasets.files.folders import subfolders
 from dabench.datasets.files.search import Files
-from dabench.datasets.files.search.folders import subfolders
 from dabench.datasets.formats.linemod_frames import photographs, read_views, renderings
 from dabench.datasets.formats.linemod_patches import patches
 from dabench.datasets.rgbd.pose_crop import SIZE

@@ -9,8 +9,8 @@ from random import Random
 
 import numpy as np
 
+from dabench.datasets.files.folders import subfolders
 from dabench.datasets.files.search import Files
-from dabench.datasets.files.search.folders import subfolders
 from dabench.datasets.formats.parsing import open_raw, parsing, read_lines, read_list
 from dabench.datasets.pictures.images import list_images, open_image
 from dabench.datasets.suite import (

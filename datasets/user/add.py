@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from dabench.datasets.files.archives import is_archive, unpack
-from dabench.datasets.files.search.folders import is_clutter
+from dabench.datasets.files.folders import is_clutter
 from dabench.datasets.prepare.staging import (
     commit,
     remove_stores,

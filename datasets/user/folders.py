@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dabench.datasets.files.search.folders import subfolders
+from dabench.datasets.files.folders import subfolders
 from dabench.datasets.formats.split_names import split_folders, split_words, without_split_words
 from dabench.datasets.pictures.images import list_images
 from dabench.datasets.suite import Split

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabench.datasets.files.search.folders import files_under, is_clutter, some_of, subfolders
+from dabench.datasets.files.folders import files_under, is_clutter, some_of, subfolders
 from dabench.datasets.formats.split_names import split_named
 from dabench.datasets.pictures.images import list_images
 from dabench.datasets.user import hugging_face, table

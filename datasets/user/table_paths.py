@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dabench.datasets.files.search.folders import some_of
+from dabench.datasets.files.folders import some_of
 from dabench.datasets.formats.split_names import domain_and_split, domains_and_splits, split_words
 from dabench.datasets.suite import Split
 from dabench.datasets.user.image import plain_name

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from dabench.datasets.files import archives
-from dabench.datasets.files.search.folders import files_under, some_of
+from dabench.datasets.files.folders import files_under, some_of
 from dabench.datasets.pictures import images
 from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.lists import is_list

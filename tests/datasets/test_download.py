@@ -9,9 +9,9 @@ import pytest
 
 from dabench.datasets.files import search as files
 from dabench.datasets.formats.class_folders import read_class_folders
-from dabench.datasets.prepare import addresses, download, prepare
+from dabench.datasets.prepare import addresses, download
 from dabench.datasets.prepare.inventory import find_prepared
-from dabench.datasets.prepare.prepare import DOWNLOADS, Options, prepare_each
+from dabench.datasets.prepare.prepare import DOWNLOADS, Options, prepare, prepare_each
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.store import read_manifest
 from dabench.datasets.suite import Domain, PublishedFile

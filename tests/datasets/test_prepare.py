@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from dabench.datasets.formats.class_folders import read_class_folders
-from dabench.datasets.prepare import decoding, prepare
-from dabench.datasets.prepare.prepare import Options, prepare_each
+from dabench.datasets.prepare import decoding
+from dabench.datasets.prepare.prepare import Options, prepare, prepare_each
 from dabench.datasets.store.store import Store, read_manifest
 from dabench.datasets.suite import Domain, Example, PublishedFile
 from dabench.errors import InputError
