@@ -12,13 +12,13 @@ PAUSE = 0.1
 
 
 class Noting:
-    def losses(self, batch: Batch) -> Losses:
+    def step_losses(self, batch: Batch) -> Losses:
         if (diary := Path(os.environ["SOAK_DIARY"])).exists():
             with diary.open("a") as file:
                 trial = f"{self.name}-{self.settings.lr}"
                 file.write(f"{trial},{os.getpid()},{batch.step},{time.time()}\n")
             time.sleep(0 if diary.with_suffix(".hurry").exists() else PAUSE)
-        return super().losses(batch)
+        return super().step_losses(batch)
 
 
 class NotingDANN(Noting, DANN):

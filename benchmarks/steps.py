@@ -43,7 +43,7 @@ def _measure(bench: Bench, options: ScriptOptions, cores: int) -> None:
     )
 
     def network_alone() -> None:
-        training.optimizer.minimise(training.method.losses(batch))
+        training.optimizer.minimise(training.method.step_losses(batch))
 
     rounds = []
     for _ in range(1 + (bench.rounds or 7)):  # the first round only warms up

@@ -19,7 +19,7 @@ from dabench.methods.schedules import SCHEDULES
 from dabench.methods.settings import SemiSettings as SemiSettings  # plugins import it from here
 from dabench.methods.settings import Settings, common_settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
-from dabench.methods.timeline import Timeline, sets_warm_up, timeline_of
+from dabench.methods.timeline import Timeline, timeline_of
 
 POSE_WEIGHT = 0.125  # ξ in the DSN paper
 
@@ -63,6 +63,7 @@ class Method(nn.Module):
     answers_unknown: ClassVar[bool] = False
 
     settings: Settings  # a subclass names its own settings class here
+    _encoded: Sequence[Tensor] = ()
 
     def __init__(self, settings: Settings, problem: Problem) -> None:
         super().__init__()
@@ -110,22 +111,24 @@ class Method(nn.Module):
 
     @cached_property
     def stage_timeline(self) -> Timeline:
-        first = self.warm_up_steps if sets_warm_up(type(self)) else None
-        return timeline_of(type(self), self.settings, self.problem.steps, first)
+        return timeline_of(type(self), self.settings, self.problem.steps)
 
     @property
     def warm_up_steps(self) -> int:
         """Checkpoints up to this step do not compete in selection: by default, a source stage's."""
-        first, *later = self.plan_stages(self.settings, self.problem.steps)
-        if later and isinstance(first, SourceStage):
-            stop = Timeline([first, *later], self.problem.steps).spans[0].stop
-            return min(stop, self.problem.steps - 1)
+        first, *later = self.stage_timeline.spans
+        if later and isinstance(first.stage, SourceStage):
+            return min(first.stop, self.problem.steps - 1)
         return 0
 
     def losses(self, batch: Batch) -> Losses:
-        if (of_stage := self.stage_timeline.at(batch.step).stage.losses) is None:
-            raise NotImplementedError(f"{type(self).__name__} must define `losses`.")
-        return of_stage(self, batch)
+        """What a stage minimises, unless it names other losses."""
+        raise NotImplementedError(f"{type(self).__name__} must define `losses`.")
+
+    def step_losses(self, batch: Batch) -> Losses:
+        self._encoded = ()
+        of_stage = self.stage_timeline.at(batch.step).stage.losses
+        return of_stage(self, batch) if of_stage else self.losses(batch)
 
     def predict(self, images: Tensor, domain: Literal["source", "target"]) -> Prediction:
         return self.head(self.encoder(images))
@@ -168,7 +171,19 @@ class Method(nn.Module):
     ) -> Sequence[Tensor]:
         """Features of each set of images. In a joint pass they share batch-norm statistics."""
         features = joined(self.run_passes(by or self.encoder, source, *others))
-        return features.split([len(images) for images in (source, *others)])
+        self._encoded = features.split([len(images) for images in (source, *others)])
+        return self._encoded
+
+    def last_features(self) -> Sequence[Tensor]:
+        """What `encode` last gave in this step, so that a subclass can add a loss on it."""
+        if not self._encoded:
+            raise RuntimeError(
+                f"{self.name} has not called `encode` in this step: call it yourself."
+            )
+        return self._encoded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_encoded": ()}  # a step's tensors cannot be copied
 
     def run_passes(
         self, network: Callable[[Tensor], T], source: Tensor, *target: Tensor

@@ -5,7 +5,7 @@ from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import all_frozen
 from dabench.methods.online import OnlineMethod
 from dabench.methods.settings import common_settings
-from dabench.methods.timeline import timeline_of
+from dabench.methods.timeline import Timeline, is_built_in, timeline_of
 from dabench.setting import Setting
 
 
@@ -23,6 +23,8 @@ def refusal(
         timeline = timeline_of(method, settings, steps)
     except ValueError as error:
         return str(error)
+    if instead := _run_in_place_of_losses(method, timeline):
+        return f"no stage would run its `losses`. Its stages run {instead}: override that instead"
     if common_settings(settings).frozen and (method.needs_pixels or timeline.views):
         return "it needs the images themselves, and with `frozen` it gets only their features"
     if method.adapts_features and not has_layers_to_adapt(settings):
@@ -31,6 +33,16 @@ def refusal(
             "Give it a `bottleneck` to train"
         )
     return method.objection(settings)
+
+
+def _run_in_place_of_losses(method: type[Method], timeline: Timeline) -> str:
+    """Empty unless a plugin wrote `losses`, and every stage names another function."""
+    stages = [span.stage for span in timeline.spans]
+    run = [stage.losses or stage.update or method.losses for stage in stages]
+    may_call_it = any(stage.update and not is_built_in(stage.update) for stage in stages)
+    if is_built_in(method.losses) or method.losses in run or may_call_it:
+        return ""
+    return " and ".join(dict.fromkeys(f"`{f.__name__.removeprefix('plain_')}`" for f in run))
 
 
 def has_layers_to_adapt(settings: Settings) -> bool:

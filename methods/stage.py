@@ -17,7 +17,8 @@ class Stage:
     steps: int | None = None  # None takes the steps that the other stages leave
     _: KW_ONLY
     losses: Callable[[Any, Batch], Losses] | None = None  # by default, the method's `losses`
-    # In place of `losses`: takes any number of optimiser steps itself, and returns what to log.
+    # Takes any number of optimiser steps itself, and returns what to log. With it, `losses` only
+    # says which function a subclass overrides to change the objective.
     update: Callable[[Any, Batch, Optimizer], Losses] | None = None
     begin: Callable[[Any, Data], None] | None = None
     after_step: Callable[[Any, Batch, Data], None] | None = None

@@ -1,7 +1,7 @@
 """A method's stages, laid out over the steps of one trial."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dabench.methods.settings import Settings
@@ -57,54 +57,15 @@ class Timeline:
         )
 
 
-def timeline_of(
-    method: Any, settings: Settings, steps: int, first_steps: int | None = None
-) -> Timeline:
+def timeline_of(method: Any, settings: Settings, steps: int) -> Timeline:
     """The method's stages as the loop runs them. Raises ValueError if they cannot be run."""
     first, *later = method.plan_stages(settings, steps)
-    if first_steps is not None:
-        first = replace(first, steps=min(first_steps, steps))
     if settings.setting == Setting.SOURCE_FREE:
         if first.sees != "source" or any(stage.sees == "source" for stage in later):
             raise ValueError("a source-free method has a SourceStage first, and no other one")
         later = [replace(stage, sees="target") for stage in later]
-    if isinstance(first, SourceStage) and _may_alter_inherited_stages(method):
-        first = Stage(**{field.name: getattr(first, field.name) for field in fields(Stage)})
-        if settings.setting != Setting.SOURCE_FREE:
-            first = replace(first, sees="all")
     return Timeline([first, *later], steps)
 
 
-def wraps_stages(method: type) -> bool:
-    """Whether a subclass gave `losses` to stages that it inherits. It then runs in every stage."""
-    return _depth(method, "losses") < _depth(method, "plan_stages")
-
-
-def sets_warm_up(method: type) -> bool:
-    """Whether a plugin overrides `warm_up_steps` of a built-in method that has a source stage.
-
-    In the first release that set the stage's length, so it still does.
-    """
-    planner = _planner(method)
-    overridden = _depth(method, "warm_up_steps") < _depth(method, "plan_stages")
-    return overridden and is_built_in(planner) and "warm_up_steps" not in vars(planner)
-
-
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("dabench.methods.")
-
-
-def _may_alter_inherited_stages(method: type) -> bool:
-    """Such a class may add anything to a source stage, so that stage cannot be shared."""
-    planner = _planner(method)
-    return wraps_stages(method) or (is_built_in(planner) and not is_built_in(method))
-
-
-def _planner(method: type) -> type:
-    """The class that plans this method's stages."""
-    return method.__mro__[_depth(method, "plan_stages")]
-
-
-def _depth(method: type, name: str) -> int:
-    """0 if the class itself defines this attribute, 1 if its parent does, and so on."""
-    return next(depth for depth, kind in enumerate(method.__mro__) if name in vars(kind))
+def is_built_in(class_or_function: Any) -> bool:
+    return class_or_function.__module__.startswith("dabench.methods.")

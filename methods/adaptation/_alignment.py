@@ -52,6 +52,7 @@ class Alignment(Method):
         target = [] if among_sources else [batch.target]
         passes = self.run_passes(self.layers, batch.source.images, *target)
         features, *layers = map(joined, zip(*passes, strict=True))
+        self._encoded = features.split([n, *map(len, target)])
 
         total = []
         for layer in layers:

@@ -2,23 +2,22 @@
 
     L = CE(G_y(f(x_s)), y_s) + BCE(G_d(R_λ(f(x))), d)
 
-R_λ reverses the gradient, so the features learn to defeat the domain classifier G_d. In the setting
-`dg`, which is DomainBed's form, G_d tells the source domains from each other.
+R_λ reverses the gradient, so the features learn to defeat the domain classifier G_d.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dabench.hparams import LogUniform, OneOf, hparam
+from dabench.methods.adaptation._domainbed_dann import DomainBedForm
 from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST_M, ON_USPS
 from dabench.methods.base import Batch, Losses, Method, Problem, SemiSettings
 from dabench.methods.losses import domain_loss, reverse_gradient
-from dabench.methods.networks.heads import perceptron, through_frozen
+from dabench.methods.networks.heads import perceptron
 from dabench.methods.schedules import ramp
 
 
@@ -84,39 +83,32 @@ class DANN(Method):
 
     def losses(self, batch: Batch) -> Losses:
         s = self.settings
-        turns = min(s.discriminator_steps, self.problem.steps - 1)
-        features_turn = batch.step % (turns + 1) == turns
-        target = [] if s.setting == "dg" else [batch.target]
-        few = [batch.few.images] if batch.few else []
-        with torch.set_grad_enabled(features_turn):
-            encoder = self.encoder if self.on_features else self.encoder.convolve
-            f = self.encode(batch.source.images, *target, *few, by=encoder)
+        if s.setting == "dg" or s.discriminator_steps or s.gradient_penalty:
+            return DomainBedForm(self).losses(batch)
+        source, target, *_ = f = self.encode_all(batch)
+        domain = domain_loss(
+            self.discriminator(self.reversed([source, target], batch)), len(source)
+        )
+        return {"domain": s.domain_weight * domain} | self.label_losses(f, batch)
 
-        # λ scales only what reaches the features; G_d always learns at full weight.
-        factor = s.max_lambda * ramp(batch.progress, s.ramp)
-        seen = reverse_gradient(torch.cat([*f[: 1 + len(target)]]), factor)
-        losses = self.domain_losses(seen, len(f[0]), learns=not (turns and features_turn))
-        if features_turn:
-            losses |= self.task_losses(self.for_labels(f[0]), batch.source)
-            if batch.few:
-                losses |= self.few_losses(self.for_labels(f[-1]), batch.few)
-        return losses
+    def encode_all(self, batch: Batch) -> Sequence[Tensor]:
+        """What G_d reads of the source, of the target, and of a few labelled target images."""
+        target = [] if self.settings.setting == "dg" else [batch.target]
+        few = [batch.few.images] if batch.few else []
+        encoder = self.encoder if self.on_features else self.encoder.convolve
+        return self.encode(batch.source.images, *target, *few, by=encoder)
+
+    def reversed(self, f: Sequence[Tensor], batch: Batch) -> Tensor:
+        """R_λ. λ scales only what reaches the features; G_d always learns at full weight."""
+        factor = self.settings.max_lambda * ramp(batch.progress, self.settings.ramp)
+        return reverse_gradient(torch.cat([*f]), factor)
+
+    def label_losses(self, f: Sequence[Tensor], batch: Batch) -> Losses:
+        losses = self.task_losses(self.for_labels(f[0]), batch.source)
+        return losses | (self.few_losses(self.for_labels(f[-1]), batch.few) if batch.few else {})
 
     def for_labels(self, f: Tensor) -> Tensor:
         return f if self.on_features else self.encoder.finish(f)
 
-    def domain_losses(self, f: Tensor, sources: int, learns: bool) -> Losses:
-        s = self.settings
-        if s.gradient_penalty:
-            f.requires_grad_()
-        logits = (self.discriminator if learns else partial(through_frozen, self.discriminator))(f)
-        if s.setting == "dg":
-            domains = torch.arange(len(f), device=f.device) // (len(f) // self.problem.sources)
-            loss = F.cross_entropy(logits, domains)
-        else:
-            loss = domain_loss(logits, sources)
-        losses = {"domain": s.domain_weight * loss}
-        if s.gradient_penalty:
-            [gradients] = torch.autograd.grad(len(f) * loss, f, create_graph=True)
-            losses["gradient_penalty"] = s.gradient_penalty * gradients.square().sum(1).mean()
-        return losses
+    def last_features(self) -> Sequence[Tensor]:
+        return [*map(self.for_labels, super().last_features())]

@@ -37,7 +37,7 @@ class SDAT(CDAN):
 
     @classmethod
     def plan_stages(cls, settings: SDATSettings, steps: int) -> list[Stage]:
-        return [Stage(update=cls.two_passes)]
+        return [Stage(update=cls.two_passes, losses=cls.losses)]
 
     def two_passes(self, batch: Batch, optimizer: Optimizer) -> Losses:
         optimizer.backward(self.smoothed_losses(*self.encode_both(batch), batch))

@@ -31,7 +31,7 @@ class SAGM(Method):
 
     @classmethod
     def plan_stages(cls, settings: SAGMSettings, steps: int) -> list[Stage]:
-        return [Stage(update=cls.two_passes)]
+        return [Stage(update=cls.two_passes, losses=cls.source_losses)]
 
     def two_passes(self, batch: Batch, optimizer: Optimizer) -> Losses:
         s = self.settings

@@ -29,7 +29,7 @@ class SAM(Method):
 
     @classmethod
     def plan_stages(cls, settings: SAMSettings, steps: int) -> list[Stage]:
-        return [Stage(update=cls.two_passes)]
+        return [Stage(update=cls.two_passes, losses=cls.source_losses)]
 
     def two_passes(self, batch: Batch, optimizer: Optimizer) -> Losses:
         optimizer.backward(losses := self.source_losses(batch))

@@ -6,7 +6,7 @@ from dabench.fields import from_stored
 from dabench.hparams import Role
 from dabench.methods import Method, Settings, SourceStage
 from dabench.methods.registry import settings_class
-from dabench.methods.timeline import timeline_of
+from dabench.methods.timeline import is_built_in, timeline_of
 from dabench.orchestrator.records.hparams import LoopSettings, keys_with
 from dabench.orchestrator.records.spec import TrialSpec, name_by_content
 from dabench.setting import Setting
@@ -43,6 +43,8 @@ def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> Shared
     timeline = timeline_of(method, settings, spec.loop.steps)
     stage, steps = timeline.spans[0].stage, timeline.spans[0].stop
     if not (isinstance(stage, SourceStage) and steps) or spec.hparams.setting is Setting.SUPERVISED:
+        return None
+    if spec.plugin_sha256 and is_built_in(method.plan_stages):  # it may have changed any of it
         return None
     keys = COMMON_KEYS.union(stage.reads)
     if steps < spec.loop.steps:  # only the last stage that takes steps is averaged

@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from dabench.methods import Batch, Losses, Method, Optimizer, Stage
-from dabench.methods.timeline import wraps_stages
+from dabench.methods import Batch, Losses, Method, Optimizer
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.averaging import Averaging
 from dabench.orchestrator.trial.feed import Feed
@@ -27,7 +26,7 @@ class StageRunner:
         self.statistics = Statistics(method, spec.hparams.setting)
         self.optimizer = Optimizer(method.groups(), method.settings)
         self._spans = method.stage_timeline.spans
-        self._wrapped, self._trainable = wraps_stages(type(method)), _trainable(method)
+        self._trainable = _trainable(method)
         self._data = [
             Passes(span.stage, method, feed, parts.validation, spec.loop.batch_size)
             for span in self._spans
@@ -50,7 +49,7 @@ class StageRunner:
             self.optimizer.zero_grad()  # a checkpoint holds no gradients, so none may carry over
             method.train()
         else:
-            losses = self._losses(stage, batch)
+            losses = self._losses(batch)
             self.optimizer.scale_learning_rates(method.lr_factor(step))
             self.optimizer.minimise(losses)
         if stage.after_step:
@@ -62,11 +61,9 @@ class StageRunner:
             self._run_hook(index, "end")
         return losses
 
-    def _losses(self, stage: Stage, batch: Batch) -> Losses:
+    def _losses(self, batch: Batch) -> Losses:
         with self.precision():
-            if stage.losses and not self._wrapped:
-                return stage.losses(self._method, batch)
-            return self._method.losses(batch)
+            return self._method.step_losses(batch)
 
     def _rehearse(self, step: int) -> None:
         """Runs a step's passes for batch norm's statistics, and moves no weight."""
@@ -80,7 +77,7 @@ class StageRunner:
                 stage.update(method, batch, idle)
             idle.zero_grad()
         else:
-            self._losses(stage, batch)
+            self._losses(batch)
         method.train()
 
     def begin_stages_at(self, step: int) -> None:

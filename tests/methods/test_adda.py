@@ -57,7 +57,7 @@ def test_stage_two_trains_the_weights_that_sharing_leaves_free(sharing, adapted,
 def test_stage_one_is_source_only_and_predicts_the_target_with_its_encoder():
     method = build("adda")
     run(method, range(FIRST - 1))
-    [loss] = method.losses(batch_at(FIRST - 1)).values()
+    [loss] = method.step_losses(batch_at(FIRST - 1)).values()
     assert reached(loss, method) == {"encoder", "head"}
     images = batch_at(0).target
     assert torch.equal(*(method.predict(images, domain).logits for domain in ("source", "target")))
@@ -67,7 +67,7 @@ def test_stage_one_is_source_only_and_predicts_the_target_with_its_encoder():
 @pytest.mark.parametrize("kind", ["inverted", "minimax", "confusion"])
 def test_the_losses_are_the_papers(kind, sharing):
     method, batch = build("adda", mapping_loss=kind, sharing=sharing), batch_at(FIRST)
-    losses = method.losses(batch)
+    losses = method.step_losses(batch)
     s, t = (
         source_probability(method, method.target_encoder(images))  # a copy of M_s, so far
         for images in (batch.source.images, batch.target)
@@ -87,7 +87,7 @@ def test_the_losses_are_the_papers(kind, sharing):
 
 def test_on_logits_the_target_classifier_adapts_too():
     method, batch = build("adda", discriminator_input="logits"), batch_at(FIRST)
-    mapping = method.losses(batch)["mapping"]
+    mapping = method.step_losses(batch)["mapping"]
     logits = method.head(method.encoder(batch.target)).logits
     assert agree(mapping, -source_probability(method, logits).log().mean())
     assert reached(mapping, method) == {"target_encoder", "target_head"}
@@ -96,7 +96,7 @@ def test_on_logits_the_target_classifier_adapts_too():
 def test_the_discriminator_can_start_alone():
     method = build("adda", discriminator_warm_up=0.4)
     adapts = [
-        method.losses(batch_at(step))["mapping"].requires_grad for step in range(FIRST, STEPS)
+        method.step_losses(batch_at(step))["mapping"].requires_grad for step in range(FIRST, STEPS)
     ]
     assert adapts == [False, False, True, True, True]
 

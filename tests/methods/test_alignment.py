@@ -72,7 +72,7 @@ def domainbed_coral(s, t):
 )
 def test_a_distance_equals_its_definition_times_the_rising_weight(name, keys, distance):
     method = build(name, distance_weight=3.0, ramp=1.0, **keys)
-    loss = method.losses(BATCH)["distance"]
+    loss = method.step_losses(BATCH)["distance"]
     assert agree(loss, 3 * math.tanh(5 * 0.2) * distance(*through(method.encoder)))
     assert reached(loss, method) == {"encoder"}
 
@@ -83,7 +83,7 @@ def test_dan_can_align_each_fully_connected_layer_and_the_logits():
     layers = [lambda x: encoder.dense(encoder.convolve(x)), encoder]
     layers.append(lambda x: method.head(encoder(x)).logits)
     expected = sum(squared_mmd(*through(layer)) for layer in layers)
-    assert agree(method.losses(BATCH)["distance"], expected)
+    assert agree(method.step_losses(BATCH)["distance"], expected)
 
 
 @pytest.mark.parametrize(
@@ -94,22 +94,22 @@ def test_dg_averages_over_the_pairs_of_sources(name, keys, distance):
     method, batch = build(name, 3, setting="dg", ramp=0, **keys), batch_at(0, 3, target=False)
     domains = through(method.encoder, batch.source.images.split(EACH))
     expected = np.mean([distance(*pair) for pair in combinations(domains, 2)])
-    assert agree(method.losses(batch)["distance"], expected)
+    assert agree(method.step_losses(batch)["distance"], expected)
 
 
 def test_separate_passes_reach_the_bottlenecks_batch_norm():
     method = build("coral", passes="separate", bottleneck=8, ramp=0)
-    assert agree(method.losses(BATCH)["distance"], domainbed_coral(*through(method.encoder)))
+    assert agree(method.step_losses(BATCH)["distance"], domainbed_coral(*through(method.encoder)))
 
 
 def test_the_warm_up_has_the_task_loss_alone():
     method = build("dan", warm_up=0.3)
-    assert [len(method.losses(batch_at(step))) for step in (2, 3)] == [1, 2]
+    assert [len(method.step_losses(batch_at(step))) for step in (2, 3)] == [1, 2]
 
 
 def test_confusion_trains_the_encoder_to_leave_the_discriminator_undecided():
     method = build("confusion", max_lambda=3.0, ramp=1.0)
-    losses = method.losses(BATCH)
+    losses = method.step_losses(BATCH)
     d = method.discriminator(method.encoder(torch.cat(IMAGES))).sigmoid()
     expected = 3 * math.tanh(5 * 0.2) * -(d.log() / 2 + (1 - d).log() / 2).mean()
     assert agree(losses["confusion"], expected)

@@ -133,7 +133,7 @@ def test_a_file_with_only_part_of_the_weights_is_an_error(quickstart_data, tmp_p
 @pytest.mark.parametrize("frozen", [True, False])
 def test_frozen_batch_norm_keeps_its_statistics_and_trains_its_weights(frozen, name):
     method = build(name, backbone="resnet8", freeze_bn=frozen).eval().train()
-    method.losses(batch_at(0))["class"].backward()
+    method.step_losses(batch_at(0))["class"].backward()
     norms = [module for module in method.modules() if isinstance(module, nn.BatchNorm2d)]
     assert {bool(norm.running_mean.any()) for norm in norms} == {not frozen}
     assert all(norm.weight.grad.any() for norm in norms)
@@ -141,7 +141,7 @@ def test_frozen_batch_norm_keeps_its_statistics_and_trains_its_weights(frozen, n
 
 def test_frozen_stages_get_no_gradient():
     method = build("source_only", backbone="resnet8", frozen_stages=2)
-    method.losses(batch_at(0))["class"].backward()
+    method.step_losses(batch_at(0))["class"].backward()
     weights = method.encoder.network.named_parameters()
     assert {name.split(".")[0] for name, weight in weights if weight.grad is not None} == {"layer3"}
 

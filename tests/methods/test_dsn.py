@@ -48,7 +48,7 @@ def test_reconstruction_decodes_the_sum_of_both_codes(kind, decoder):
     rebuilt = method.decoder(torch.cat([shared + private for shared, private in codes(method)]))
     errors = (2 * torch.cat(IMAGES) - 1 - rebuilt).detach().numpy().reshape(2 * EACH, -1)
     each = errors.var(1) if kind == "scale_invariant" else (errors**2).mean(1)
-    loss = method.losses(BATCH)["reconstruction"]
+    loss = method.step_losses(BATCH)["reconstruction"]
     assert agree(loss, 0.3 * each.sum() / EACH)
     assert reached(loss, method) == {"encoder", "source_private", "target_private", "decoder"}
 
@@ -56,13 +56,13 @@ def test_reconstruction_decodes_the_sum_of_both_codes(kind, decoder):
 def test_the_literal_difference_is_the_papers():
     method = dsn(difference="literal", beta=0.07)
     expected = sum(torch.linalg.norm(c.T @ p) ** 2 for c, p in codes(method))
-    assert agree(method.losses(BATCH)["difference"], 0.07 * expected)
+    assert agree(method.step_losses(BATCH)["difference"], 0.07 * expected)
 
 
 def test_the_normalised_difference_is_the_authors_codes():
     method = dsn(difference="normalised", beta=0.07)
     expected = sum(((unit_rows(c).T @ unit_rows(p)) ** 2).mean() for c, p in codes(method))
-    loss = method.losses(BATCH)["difference"]
+    loss = method.step_losses(BATCH)["difference"]
     assert agree(loss, 0.07 * expected)
     assert reached(loss, method) == {"encoder", "source_private", "target_private"}
 
@@ -73,15 +73,15 @@ def test_adversarial_similarity_is_reversed_at_full_strength_and_weighted_by_gam
     encode = method.encoder if reads == "features" else method.encoder.convolve
     logits = method.discriminator(encode(torch.cat(IMAGES)))[:, 0]
     plain = F.binary_cross_entropy_with_logits(logits, (torch.arange(2 * EACH) >= EACH).double())
-    loss = method.losses(BATCH)["similarity"]
+    loss = method.step_losses(BATCH)["similarity"]
     assert agree(loss, 0.3 * plain)
     for part, sign in (method.encoder, -1), (method.discriminator, 1):
         assert agree(gradient(loss, part), sign * 0.3 * gradient(plain, part))
 
 
 def test_the_discriminators_input_changes_no_other_loss():
-    on_code = dsn().losses(BATCH)
-    on_maps = dsn(discriminator_input="convolutions").losses(BATCH)
+    on_code = dsn().step_losses(BATCH)
+    on_maps = dsn(discriminator_input="convolutions").step_losses(BATCH)
     for name in "class", "reconstruction", "difference":
         assert agree(on_maps[name], on_code[name])
 
@@ -92,15 +92,15 @@ def test_the_other_similarities_compare_the_shared_codes(kind):
     source, target = map(method.encoder, IMAGES)
     s, t = unit_rows(source), unit_rows(target)
     expected = mmd(source, target) if kind == "mmd" else ((s.T @ s - t.T @ t) ** 2).mean()
-    loss = method.losses(BATCH)["similarity"]
+    loss = method.step_losses(BATCH)["similarity"]
     assert agree(loss, 0.3 * expected)
     assert reached(loss, method) == {"encoder"}
 
 
 def test_the_warm_up_has_the_task_loss_alone():
     method = dsn(warm_up=0.3)
-    assert method.losses(batch_at(2)).keys() == {"class"}
-    assert method.losses(batch_at(3)).keys() > {"class", "reconstruction", "difference"}
+    assert method.step_losses(batch_at(2)).keys() == {"class"}
+    assert method.step_losses(batch_at(3)).keys() > {"class", "reconstruction", "difference"}
 
 
 def test_large_images_are_rebuilt_at_64_pixels():

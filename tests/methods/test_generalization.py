@@ -66,7 +66,7 @@ def test_irm_is_the_squared_gradient_at_a_dummy_classifier(step, weight):
         halves = (F.cross_entropy(logits[i::2], source.labels[i::2]) for i in (0, 1))
         even, odd = (torch.autograd.grad(half, scale, create_graph=True)[0] for half in halves)
         penalties.append(even * odd)
-    losses, penalty = method.losses(batch), weight * sum(penalties) / SOURCES
+    losses, penalty = method.step_losses(batch), weight * sum(penalties) / SOURCES
     assert_same_loss(method, {"penalty": losses["penalty"]}, penalty)
     assert_same_loss(method, losses, sum(risks_of(method, batch)) / SOURCES + penalty)
 
@@ -76,7 +76,10 @@ def test_vrex_is_the_variance_of_the_risks(step, weight):
     method, batch = build("vrex", SOURCES), three_sources(step)
     risks = risks_of(method, batch)
     mean = sum(risks) / SOURCES
-    losses, penalty = method.losses(batch), weight * sum((r - mean) ** 2 for r in risks) / SOURCES
+    losses, penalty = (
+        method.step_losses(batch),
+        weight * sum((r - mean) ** 2 for r in risks) / SOURCES,
+    )
     assert_same_loss(method, {"penalty": losses["penalty"]}, penalty)
     assert_same_loss(method, losses, mean + penalty)
 
@@ -97,7 +100,7 @@ def test_groupdro_carries_its_weights_from_step_to_step():
         risks = risks_of(method, batch)
         q *= np.exp(20 * np.array([risk.item() for risk in risks]))
         q /= q.sum()
-        assert_same_loss(method, method.losses(batch), sum(map(torch.mul, risks, q.tolist())))
+        assert_same_loss(method, method.step_losses(batch), sum(map(torch.mul, risks, q.tolist())))
     assert q.max() - q.min() > 0.01
 
 
@@ -114,7 +117,7 @@ def test_mixup_is_the_cross_entropy_of_blended_labels_around_a_ring():
         logits = logits_of(method, torch.lerp(second.images, first.images, a))
         expected += F.cross_entropy(logits, soft) / SOURCES
     torch.manual_seed(1)
-    assert_same_loss(method, method.losses(batch), expected)
+    assert_same_loss(method, method.step_losses(batch), expected)
 
 
 def test_the_worked_examples_of_irm_vrex_groupdro_and_mixup(monkeypatch):
@@ -123,22 +126,24 @@ def test_the_worked_examples_of_irm_vrex_groupdro_and_mixup(monkeypatch):
 
     rows = [[math.exp(-loss), 1 - math.exp(-loss)] for loss in (0.2, 0.6)]
     method, batch = on_probabilities("vrex", rows, [0, 0], penalty_weight=1.0)
-    assert method.losses(batch)["penalty"].item() == pytest.approx(0.04)
+    assert method.step_losses(batch)["penalty"].item() == pytest.approx(0.04)
     method, batch = on_probabilities("groupdro", rows, [0, 0], eta=1.0)
-    found = {name: value.item() for name, value in method.losses(batch).items()}
+    found = {name: value.item() for name, value in method.step_losses(batch).items()}
     assert found == pytest.approx({"class": 0.4395, "largest_q": 0.5987}, abs=5e-5)
 
     method, batch = on_probabilities("mixup", [[0.9, 0.1]] * 2, [0, 1])
     monkeypatch.setattr(torch, "randperm", torch.arange)
     monkeypatch.setattr(Beta, "sample", lambda *_: torch.tensor([0.3, 0.7]))  # 0.3 of label 0
-    assert method.losses(batch)["class"].item() == pytest.approx(1.6434, abs=5e-5)
+    assert method.step_losses(batch)["class"].item() == pytest.approx(1.6434, abs=5e-5)
 
 
 @pytest.mark.parametrize("name", ["irm", "vrex", "groupdro", "mixup"])
 def test_a_method_that_compares_sources_needs_two_and_trains_poses(name):
     method = build(name, SOURCES, pose=True)
     assert "at least 2 source domains" in refusal(type(method), method.settings, 1, 16, STEPS)
-    assert gradient(total_of(method.losses(three_sources(0, pose=True))), method.head.pose).any()
+    assert gradient(
+        total_of(method.step_losses(three_sources(0, pose=True))), method.head.pose
+    ).any()
 
 
 def test_mixstyle_blends_detached_statistics_after_the_first_two_stages():
@@ -157,7 +162,7 @@ def test_mixstyle_blends_detached_statistics_after_the_first_two_stages():
     with network.layer1.register_forward_hook(blend), network.layer2.register_forward_hook(blend):
         expected = method.source_losses(batch)["class"]
     torch.manual_seed(1)
-    assert_same_loss(method, method.losses(batch), expected)
+    assert_same_loss(method, method.step_losses(batch), expected)
     assert not agree(expected, plain, 1e-4)
 
 
@@ -214,7 +219,7 @@ def test_miro_is_a_gaussian_likelihood_of_the_first_weights_maps():
     for h, h0, raw in zip(*maps, method.variances, strict=True):
         deviation = (raw.exp().log1p() + 1e-5).sqrt()[:, None, None]
         expected += 0.3 * (-Normal(h, deviation).log_prob(h0).mean() - math.log(2 * math.pi) / 2)
-    losses = method.train().losses(batch)
+    losses = method.train().step_losses(batch)
     assert_same_loss(method, losses, expected)
     assert reached(losses["distance"], method) == {"encoder", "variances"}
     rates = Optimizer(method.groups(), method.settings).inner.param_groups
@@ -227,7 +232,7 @@ def test_miros_worked_example():
     method.pretrained.network.load_state_dict(method.encoder.network.state_dict())
     method.encoder.network.features[3].bias.data += 0.2
     first_point = math.log(0.1) / 2  # its maps are equal
-    distance = method.losses(batch_at(0))["distance"].item()
+    distance = method.step_losses(batch_at(0))["distance"].item()
     assert distance - first_point == pytest.approx(-0.9513, abs=5e-5)
 
 
@@ -248,7 +253,7 @@ def test_miro_finds_five_points_and_their_channels(backbone, channels):
 def test_lp_ft_probes_a_backbone_in_evaluation_mode_and_then_trains_it():
     method = build("lp_ft", backbone="resnet8", lr=1e-4, probe_lr=1e-2)
     before, batch = deepcopy(method.state_dict()), batch_at(1)
-    losses = method.losses(batch)
+    losses = method.step_losses(batch)
     torch.testing.assert_close(method.state_dict(), before, atol=0, rtol=0)
     assert method.encoder.training and reached(losses["class"], method) == {"head"}
     features = method.encoder.eval()(batch.source.images).detach()
@@ -256,6 +261,6 @@ def test_lp_ft_probes_a_backbone_in_evaluation_mode_and_then_trains_it():
     assert_same_loss(method, losses, expected)
 
     [expected] = risks_of(method.train(), batch := batch_at(2))
-    assert_same_loss(method, method.losses(batch), expected)
+    assert_same_loss(method, method.step_losses(batch), expected)
     assert [method.lr_factor(step) for step in (1, 2)] == pytest.approx([100, 1])
     assert method.warm_up_steps == 2

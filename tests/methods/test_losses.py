@@ -92,7 +92,9 @@ def test_the_task_adds_an_eighth_of_the_pose_loss():
     method, batch = build("source_only", pose=True), batch_at(0, pose=True)
     raw = method.head.pose(method.encoder(batch.source.images)).detach().numpy()
     cosines = (raw * batch.source.poses.numpy()).sum(1) / np.linalg.norm(raw, axis=1)
-    assert agree(method.losses(batch)["pose"], np.log(1 - abs(cosines) + 1e-4).mean() / 8, 1e-5)
+    assert agree(
+        method.step_losses(batch)["pose"], np.log(1 - abs(cosines) + 1e-4).mean() / 8, 1e-5
+    )
 
 
 def test_poses_are_still_learned_from_large_features():
@@ -120,4 +122,4 @@ def test_every_method_learns_poses(name):
         assert "pose" in update(method, batch, Optimizer(method.groups(), method.settings))
         assert not torch.equal(method.head.pose.weight, before)
     else:
-        assert reached(method.losses(batch)["pose"], method) == {"encoder", "head"}
+        assert reached(method.step_losses(batch)["pose"], method) == {"encoder", "head"}

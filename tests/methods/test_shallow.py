@@ -48,6 +48,6 @@ def test_predictions_are_a_linear_discriminants_on_the_aligned_features(name, ke
 
 def test_the_encoder_stops_after_the_source_stage_and_only_the_last_step_competes():
     method = build("sa", source_stage=FIRST / STEPS)
-    trained = [reached(method.losses(batch_at(step))["class"], method) for step in (2, 3)]
+    trained = [reached(method.step_losses(batch_at(step))["class"], method) for step in (2, 3)]
     assert trained == [{"encoder", "head"}, {"head"}]
     assert method.warm_up_steps == STEPS - 1

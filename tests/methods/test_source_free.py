@@ -47,7 +47,7 @@ def batch_of(images, rows, step=10):
 
 
 def test_shot_im_gives_the_worked_example():
-    losses = on_logits(build("shot", classes=2, beta=0.0)).losses(batch_of(P.log(), [0, 1]))
+    losses = on_logits(build("shot", classes=2, beta=0.0)).step_losses(batch_of(P.log(), [0, 1]))
     assert {name: round(loss.item(), 4) for name, loss in losses.items()} == {
         "entropy": 0.4990,
         "diversity": -0.6474,
@@ -57,7 +57,7 @@ def test_shot_im_gives_the_worked_example():
 def test_shots_loss_is_the_papers_and_leaves_the_head_alone():
     method, rows = build("shot", beta=0.3), [7, 3, 30, 12, 5]
     method.pseudo_labels.copy_(torch.arange(40) % CLASSES)
-    found = sum(method.losses(batch_of(IMAGES[rows], rows)).values())
+    found = sum(method.step_losses(batch_of(IMAGES[rows], rows)).values())
 
     p = method.predict(IMAGES[rows], "target").logits.softmax(1)
     wrong = -sum(p[i, row % CLASSES].log() for i, row in enumerate(rows)) / len(rows)
@@ -102,7 +102,7 @@ def test_aad_gives_the_worked_example():
     method = on_logits(build("aad", classes=2, images=4, neighbours=1))
     method.feature_bank = nn.functional.normalize(P.log()).repeat(2, 1)
     method.prediction_bank[2:] = Q
-    losses = method.losses(batch_of(P.log(), [0, 1]))
+    losses = method.step_losses(batch_of(P.log(), [0, 1]))
     assert [loss.item() for loss in losses.values()] == pytest.approx([-0.58, 0.42])
 
 
@@ -110,7 +110,7 @@ def test_aads_loss_is_the_papers_with_the_batch_written_into_the_banks():
     method, rows = build("aad", neighbours=3, beta=2.0), [7, 3, 30, 12, 5]
     method.fill_banks(DATA)
     changed = IMAGES[rows] ** 2  # as an augmentation would
-    found = sum(method.losses(batch_of(changed, rows, step=14)).values())
+    found = sum(method.step_losses(batch_of(changed, rows, step=14)).values())
 
     latest = IMAGES.index_put((torch.tensor(rows),), changed)
     logits, features, _ = method.predict(latest, "target")

@@ -43,7 +43,7 @@ def losses_at(method, batch):
     for span in spans:
         if span.start == batch.step and span.stage.begin:
             span.stage.begin(method, None)
-    losses = method.losses(batch)
+    losses = method.step_losses(batch)
     for span in spans:
         if span.stop == batch.step + 1 and span.stage.end:
             span.stage.end(method, None)

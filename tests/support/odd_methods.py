@@ -28,9 +28,9 @@ class SlowDANN(DANN):
 class SlowADDA(ADDA):
     name = "slow_adda"
 
-    def losses(self, batch):
+    def step_losses(self, batch):
         time.sleep(PAUSE)
-        return super().losses(batch)
+        return super().step_losses(batch)
 
 
 class Raises(SourceOnly):

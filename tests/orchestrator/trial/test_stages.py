@@ -1,6 +1,7 @@
 """What the loop offers a method's stages."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,12 +13,9 @@ import torch.nn.functional as F
 from dabench.datasets.suite import Domain, Example, Recipe, Suite
 from dabench.errors import InputError
 from dabench.methods import Method, Settings, SourceStage, Stage, find_method
-from dabench.methods.adaptation.adda import ADDA
 from dabench.methods.adaptation.dann import DANN
 from dabench.orchestrator.records.evaluation import Diverged
-from dabench.orchestrator.trial.loop import train
 from support.local_methods import train_class
-from support.trials import plan_trial
 
 TASK, IMAGES = "levels/a+b:c", 21
 
@@ -226,20 +224,41 @@ def test_stages_that_cannot_run_are_refused_in_the_plan(run, stages, setting, ca
         run(*stages, setting=setting)
 
 
-def test_a_subclass_of_a_built_in_method_wraps_every_stage_and_sees_the_target(quickstart_data):
-    steps = []
-
-    class Wrapped(ADDA):
-        name = "wrapped"
+@pytest.mark.parametrize(
+    ("parent", "function"),
+    [("adda", "adversarial_losses"), ("sam", "source_losses"), ("mcd", "three_turns")],
+)
+def test_losses_that_no_stage_would_run_are_refused(parent, function, quickstart_data):
+    class Ignored(find_method(parent)):
+        name = "ignored"
 
         def losses(self, batch):
-            steps.append((batch.step, len(batch.target)))
-            return super().losses(batch)
+            return {}
 
-    ours = train_class(Wrapped, quickstart_data).weights()
-    theirs = train(plan_trial(quickstart_data, "adda"), quickstart_data).weights()
-    assert steps == [(step, 4) for step in range(4)]
-    assert all(map(torch.equal, ours.values(), theirs.values()))
+    with pytest.raises(InputError, match=f"no stage would run its `losses`.*`{function}`"):
+        train_class(Ignored, quickstart_data)
+
+
+@pytest.mark.parametrize(
+    ("parent", "function"),
+    [
+        *(("dann", "losses"), ("sdat", "losses"), ("sam", "source_losses")),
+        *(("coral", "aligning_losses"), ("dsn", "all_losses")),
+    ],
+)
+def test_a_subclass_adds_a_loss_without_encoding_again(parent, function, quickstart_data):
+    def with_norm(self, batch):
+        losses = getattr(find_method(parent), function)(self, batch)
+        with self.encoder.network.register_forward_pre_hook(lambda *_: pytest.fail("again")):
+            features = self.last_features()[-1]
+        assert features.shape == (4, self.encoder.width)
+        return losses | {"norm": features.square().mean()}
+
+    added = type("Added", (find_method(parent),), {"name": "added", function: with_norm})
+    ours, theirs = train_class(added, quickstart_data), train_class(added.__base__, quickstart_data)
+    assert "loss/norm" in ours.history[-1].losses
+    assert not all(map(torch.equal, ours.weights().values(), theirs.weights().values()))
+    deepcopy(ours.method)
 
 
 def test_looking_up_a_frozen_networks_features_agrees_with_computing_them(run):
@@ -264,20 +283,6 @@ def test_a_stages_losses_run_in_place_of_the_methods(quickstart_data):
 
     history = train_class(Pretrained, quickstart_data).history
     assert ["loss/domain" in evaluation.losses for evaluation in history] == [False, True]
-
-
-@pytest.mark.parametrize(
-    ("parent", "key"), [("adda", "source_stage"), ("dsn", "warm_up"), ("dan", "warm_up")]
-)
-def test_overriding_warm_up_steps_moves_a_built_in_methods_first_stage(
-    quickstart_data, parent, key
-):
-    class Longer(find_method(parent)):
-        name, warm_up_steps = "longer", 3
-
-    ours = train_class(Longer, quickstart_data).weights()
-    theirs = train(plan_trial(quickstart_data, parent, **{key: 0.75}), quickstart_data).weights()
-    assert all(map(torch.equal, ours.values(), theirs.values()))
 
 
 def test_patience_skips_no_later_stage_and_no_end_hook(run):
