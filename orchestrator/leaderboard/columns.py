@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from dabench.orchestrator.leaderboard import recipes
 from dabench.orchestrator.leaderboard.predictions import Predictions
 from dabench.orchestrator.leaderboard.scores import picks
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.records import recipes
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.selection import RULES
