@@ -12,12 +12,22 @@ from platformdirs import user_cache_dir
 
 from benchmarks.bench import Bench
 
-CASES = "steps", "photos", "augmentation", "dac", "grid", "turn", "orchestration", "scale"
+CASES = (
+    "steps",
+    "photos",
+    "features",
+    "augmentation",
+    "dac",
+    "grid",
+    "turn",
+    "orchestration",
+    "scale",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)} and soak")
 parser.add_argument("--data-dir", type=Path, default=os.environ.get("DABENCH_DATA"))
-parser.add_argument("--pacs", type=Path, help="PACS as published, for photos and augmentation")
+parser.add_argument("--pacs", type=Path, help="PACS as published, for the cases on photos")
 parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="for steps and dac")
 parser.add_argument("--rounds", type=int, help="paired measurements per case")
 options = parser.parse_args()

@@ -22,6 +22,7 @@ from dabench.orchestrator.trial.frozen import tables_of
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 from dabench.orchestrator.trial.parts import split
+from dabench.orchestrator.trial.vector_files import FILE_ROWS
 
 EVALUATIONS = 10  # per trial, as in a grid
 WARM_UP_STEPS = 4  # these pay for compiling, and for cuDNN's choice of kernels
@@ -99,16 +100,18 @@ def time_dabench(
 
 
 def features_per_second(task: GeneratedTask, hardware: Hardware, precision: str) -> float:
-    """Of a frozen ResNet-50, from the stored images to a shard's bytes."""
+    """Of a frozen ResNet-50, from the stored images to their features."""
     weights = task.random_weights("resnet50")
     spec = task.spec(
         "source_only", backbone="resnet50", weights=weights, frozen=True, precision=precision
     )
     table = tables_of(spec, 3)[0]
-    extract = table.extractor(task.data_dir, hardware.device)
-    rows = next(iter(table.shards(len(table.store(task.data_dir))).values()))
-    extract(rows)
-    return len(rows) / hardware.seconds(lambda: extract(rows), 3)
+    extract, store = (
+        table.extractor.load(task.data_dir, hardware.device),
+        table.store(task.data_dir),
+    )
+    extract(store, rows := range(min(len(store), FILE_ROWS)))
+    return len(rows) / hardware.seconds(lambda: extract(store, rows), 3)
 
 
 _EAGER = {"compile": "none"}

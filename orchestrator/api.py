@@ -120,10 +120,15 @@ def load_model(
 
 
 def predict(
-    model: Classifier, images: Place | Sequence[Place], *, skip_unreadable: bool = False
+    model: Classifier,
+    images: Place | Sequence[Place],
+    *,
+    skip_unreadable: bool = False,
+    data_dir: Place | None = None,
 ) -> pd.DataFrame:
     """`path`, `label` and `confidence` for each of these files, and each image in these folders."""
-    table, skipped = label_images(model, find_images(_many(images)), skip_unreadable)
+    files, data = find_images(_many(images)), DataFolder(_data_dir(data_dir))
+    table, skipped = label_images(model, files, skip_unreadable, data_dir=data.local)
     for cause in skipped:
         warnings.warn(f"Skipped {cause}", stacklevel=2)
     return table

@@ -1,12 +1,12 @@
 """Batches on the device. A step's batch depends only on the seed and the step's number."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from dabench.datasets.loading.augment import AUGMENTATIONS, as_float, resize
 from dabench.datasets.loading.colour import LUMA
@@ -28,8 +28,6 @@ class View:
     channels: int
     device: torch.device
     centre_crop: float = 1.0  # the share of each side that it sees, of an image not augmented
-    # A frozen backbone's features, by domain. If there are any, they stand in for the images.
-    features: Mapping[str, Tensor] = field(default_factory=dict)
 
     def plain(self, images: Tensor) -> Tensor:
         """Images as they are scored."""
@@ -53,12 +51,8 @@ class Images:
 
     def __init__(self, part: Part, view: View) -> None:
         self.view, self._rows = view, part.rows
-        manifest = part.store.manifest
-        large = bool(len(part) * np.prod(manifest.shape) > RESIDENT_BYTES)
-        self.streams = large and not view.features
-        if view.features:
-            self._resident = view.features[manifest.domain][part.rows].to(view.device)
-        elif self.streams:
+        self.streams = bool(len(part) * np.prod(part.store.manifest.shape) > RESIDENT_BYTES)
+        if self.streams:
             self._stream = Stream(part.store, view.device)
         else:
             self._resident = torch.from_numpy(part.store.pixels(part.rows)).to(view.device)
@@ -76,9 +70,16 @@ class Images:
             pixels = self._stream.read(self._rows[positions.numpy()])
         else:
             pixels = self._resident.index_select(0, send(positions, self.view.device))
-        if self.view.features:
-            return pixels
         return _convert(pixels.permute(0, 3, 1, 2), self.view.channels)
+
+    def plain(self, positions: Tensor) -> Tensor:
+        """As they are scored."""
+        return self.view.plain(self.take(positions))
+
+    def augmented(self, positions: Tensor, names: Sequence[str], random: Generator) -> list[Tensor]:
+        """The same images under each of these augmentations."""
+        images = self.stored(positions)
+        return [AUGMENTATIONS[name](images, self.view.size, random) for name in names]
 
     def expect(self, positions: Tensor) -> None:
         """Says which images will be taken next, so that a streamed part can start to read them."""
@@ -92,10 +93,10 @@ class Images:
     def in_batches(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
         """The images at each batch's positions, not augmented."""
         for positions, following in zip_longest(batches, batches[1:]):
-            images = self.take(positions)
+            images = self.plain(positions)
             if following is not None:
                 self.expect(following)
-            yield images if self.view.features else self.view.plain(images)
+            yield images
 
 
 class Batches:
@@ -103,7 +104,7 @@ class Batches:
 
     def __init__(self, images: Images, batch_size: int, augment: str, seed: int) -> None:
         self._images, self._batch_size, self._seed = images, batch_size, seed
-        self._augment = AUGMENTATIONS[augment]
+        self._augment = augment
         self._epoch, self._order = -1, torch.empty(0)
 
     def positions(self, step: int) -> Tensor:
@@ -120,14 +121,11 @@ class Batches:
 
     def views(self, positions: Tensor, step: int, further: Sequence[str]) -> list[Tensor]:
         """The augmented images, then the same images under each further augmentation."""
-        images = self._images.stored(positions)
-        if self._images.view.features:
-            return [images]
-        random = torch.Generator().manual_seed(derive_seed(self._seed, "augment", step))
+        random = Generator().manual_seed(derive_seed(self._seed, "augment", step))
+        views = self._images.augmented(positions, [self._augment, *further], random)
         if self._images.streams:
             self._images.expect(self.positions(step + 1))
-        augmentations = [self._augment, *(AUGMENTATIONS[name] for name in further)]
-        return [augment(images, self._images.view.size, random) for augment in augmentations]
+        return views
 
     def _shuffled(self, epoch: int) -> Tensor:
         if epoch != self._epoch:

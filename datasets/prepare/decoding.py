@@ -70,12 +70,14 @@ def _decode(example: Example, domain: Domain) -> Decoded:
     else:
         pixels = np.atleast_3d(example.pixels.astype(np.uint8, casting="safe", copy=False))
         pixels = resize_pixels(pixels, domain.size) if domain.size else pixels
-    content = _jpeg(pixels) if domain.encoding == "jpeg" else pixels.tobytes()
+    content = as_stored(pixels, domain.encoding)
     levels = int(pixels.min()), int(pixels.sum()) / pixels.size, int(pixels.max())
     return Decoded(example, pixels.shape, content, image_digest(content), *levels)
 
 
-def _jpeg(pixels: np.ndarray) -> bytes:
+def as_stored(pixels: np.ndarray, encoding: str) -> bytes:
+    if encoding == "raw":
+        return pixels.tobytes()
     file = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")

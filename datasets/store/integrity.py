@@ -30,7 +30,7 @@ QUICK_BYTES = 2**23  # a smaller store is hashed whenever it is opened
 SLOW_BYTES = 2**30  # the user is told when a larger store is being hashed
 
 
-def image_digest(content: bytes) -> str:
+def image_digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 

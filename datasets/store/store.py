@@ -8,12 +8,13 @@ The index orders images by a hash of their pixels, so that no position gives a l
 
 import io
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from dabench.datasets.store.integrity import PIXELS, check_store, read_index
+from dabench.datasets.store.integrity import PIXELS, check_store, image_digest, read_index
 from dabench.datasets.store.manifest import Manifest, class_warnings, read_manifest, store_path
 from dabench.errors import InputError
 
@@ -53,6 +54,14 @@ class Store:
     def names(self) -> np.ndarray:
         """Each row's file name, or "". A name may reveal the class, so no method may see it."""
         return self._index["name"].to_numpy()
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Each row's content, hashed. The same image has the same digest in every store."""
+        ends = np.cumsum(self._index["length"].to_numpy()[np.argsort(self._positions)]).tolist()
+        content = self._bytes.data
+        in_file = [image_digest(content[start:end]) for start, end in pairwise([0, *ends])]
+        return [in_file[position] for position in self._positions]
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         """These rows' images: uint8, rows × height × width × channels."""

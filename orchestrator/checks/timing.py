@@ -26,7 +26,7 @@ from dabench.orchestrator.grid.plan import Plan
 from dabench.orchestrator.grid.workload import Workload
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.spec import TrialSpec
-from dabench.orchestrator.trial.evaluator import evaluating, evaluation_batch_size
+from dabench.orchestrator.trial.evaluator import evaluating
 from dabench.orchestrator.trial.frozen import tables_of
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
@@ -153,7 +153,7 @@ def _seconds_per_step(training: Training, real_steps: int) -> float:
 @torch.no_grad()
 def _seconds_per_prediction(training: Training) -> float:
     images, loop, hardware = training.feed.sources[0].images, training.spec.loop, training.hardware
-    size = evaluation_batch_size(images.view, loop.batch_size)
+    size = training.evaluator.batch_size
     [batch] = images.in_batches([torch.arange(size) % len(images)])
     reduced = torch.autocast(hardware.device, torch.bfloat16, enabled=loop.precision == "bfloat16")
     with evaluating(training.method), reduced:
@@ -166,8 +166,9 @@ def _seconds_per_prediction(training: Training) -> float:
 def _seconds_per_feature(training: Training, folder: Path) -> float:
     if not (tables := tables_of(training.spec, training.parts.channels)):
         return 0.0
-    extract = tables[0].extractor(folder, training.hardware.device)
-    return training.hardware.seconds(lambda: extract(range(IMAGES))) / IMAGES
+    extract = tables[0].extractor.load(folder, training.hardware.device)
+    store = tables[0].store(folder)
+    return training.hardware.seconds(lambda: extract(store, range(IMAGES))) / IMAGES
 
 
 def _images_without_features(

@@ -8,6 +8,7 @@ import typer
 
 from dabench.errors import InputError
 from dabench.orchestrator.cli.options import (
+    DataDirOption,
     JsonOption,
     NameArgument,
     PluginOption,
@@ -17,7 +18,7 @@ from dabench.orchestrator.cli.options import (
     WorkspaceOption,
 )
 from dabench.orchestrator.cli.output import err, print_json, print_table
-from dabench.orchestrator.defaults import DEFAULT_WORKSPACE
+from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
     from dabench.orchestrator.model.trained import Trained
@@ -99,15 +100,18 @@ def predict(
     skip_unreadable: SkipOption = False,
     plugins: PluginOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Label images with a trial's model: path, label and confidence."""
     if output:
         _check_output(output, ".csv", ".parquet")
     from dabench.orchestrator.display.formats import to_csv
     from dabench.orchestrator.model.predict import find_images, label_images
+    from dabench.orchestrator.workspace.data_folder import DataFolder
 
     files, trained = find_images(images, _warn), _load(workspace, prefix, selection, plugins)
-    table, skipped = label_images(trained.classifier, files, skip_unreadable, _warn)
+    data = DataFolder(data_dir).local
+    table, skipped = label_images(trained.classifier, files, skip_unreadable, _warn, data)
     for cause in skipped:
         err.print(f"Skipped {cause}")
     if output is None:

@@ -1,8 +1,10 @@
 """Computes the frozen features that a grid's trials read, before the first of them starts."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,8 @@ from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import Setback, UnfitWorker
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.grid.plan import Plan, PlannedTrial
-from dabench.orchestrator.trial.frozen import FeatureTable, read_shard, tables_of
+from dabench.orchestrator.trial.frozen import Extractor, FeatureTable, tables_of
+from dabench.orchestrator.trial.vector_files import Shelf, file_for, missing_rows, pack, unpack
 from dabench.orchestrator.workspace.data_folder import DataFolder
 
 if TYPE_CHECKING:
@@ -25,21 +28,31 @@ RETRIES = 5  # after a worker or its node has died
 
 @dataclass(frozen=True)
 class Shard:
+    """The images of one file."""
+
     table: FeatureTable
-    path: str
-    rows: range
+    folder: str
+    rows: list[int]
+    digests: list[str]
+
+    @cached_property
+    def path(self) -> str:
+        return file_for(self.folder, self.digests)
 
 
 def missing_shards(trials: Iterable[PlannedTrial], data: DataFolder) -> list[Shard]:
-    """Damaged ones count as missing."""
-    tables = {t.folder: t for trial in trials for t in tables_of(trial.spec, trial.channels)}
-    shards = [
-        Shard(table, *shard)
-        for table in tables.values()
-        for shard in table.shards(len(table.store(data.local))).items()
-    ]
-    contents = data.folder.read_many([shard.path for shard in shards])
-    return [s for s, content in zip(shards, contents, strict=True) if read_shard(content) is None]
+    """An image that two domains hold is listed once. Damaged files count as missing."""
+    by_extractor: dict[Extractor, list[Shard]] = defaultdict(list)  # so that each is loaded once
+    known: dict[str, set[str]] = defaultdict(set)
+    for table in dict.fromkeys(t for each in trials for t in tables_of(each.spec, each.channels)):
+        store = table.store(data.local)
+        data.pull_features(folder := table.extractor.folder(store.manifest.shape))
+        known[folder].update(Shelf(data.local, folder).find(store.digests))
+        for rows in missing_rows(store.digests, known[folder]):
+            digests = [store.digests[row] for row in rows]
+            by_extractor[table.extractor].append(Shard(table, folder, rows, digests))
+        known[folder].update(store.digests)
+    return [shard for shards in by_extractor.values() for shard in shards]
 
 
 def compute_features(
@@ -55,7 +68,7 @@ def compute_features(
         return
     images = sum(len(shard.rows) for shard in shards)
     say(f"Computing the frozen features of {images:,} images. Later runs reuse them.")
-    libraries = fitness.libraries_for(shard.table.backbone for shard in shards)
+    libraries = fitness.libraries_for(shard.table.extractor.backbone for shard in shards)
     joined = bool(cluster and cluster.joined)
     work = Extraction(data.folder.uri, joined, int(on_gpus), plan.plugins, libraries)
     reported = time.monotonic()
@@ -88,15 +101,20 @@ class Extraction:
 
     def _computed(self, shards: Sequence[Shard]) -> Iterator[None]:
         data = DataFolder(self.data_dir, self.copy_data)
-        for table, own in groupby(shards, lambda shard: shard.table):
-            restore_backbone(table.backbone, table.backbone_definition, self.plugins)
-            data.pull_inputs(table.suite, {table.domain: table.fingerprint}, table.weights)
-            extract = table.extractor(data.local, gpu.DEVICE if self.gpus else "cpu")
-            for shard in own:
-                # An earlier try, or another grid, may have stored it in the meantime.
-                if read_shard(data.folder.read(shard.path)) is None:
-                    data.folder.write(shard.path, extract(shard.rows))
-                yield
+        for extractor, alike in groupby(shards, lambda shard: shard.table.extractor):
+            restore_backbone(extractor.backbone, extractor.backbone_definition, self.plugins)
+            extract = None
+            for table, own in groupby(alike, lambda shard: shard.table):
+                data.pull_inputs(table.suite, {table.domain: table.fingerprint}, extractor.weights)
+                extract = extract or extractor.load(data.local, gpu.DEVICE if self.gpus else "cpu")
+                store = table.store(data.local)
+                for shard in own:
+                    # An earlier try, or another grid, may have stored it in the meantime.
+                    stored = unpack(shard.folder, data.folder.read(shard.path))
+                    if list(stored) != shard.digests:
+                        content = pack(shard.folder, shard.digests, extract(store, shard.rows))
+                        data.folder.write(shard.path, content)
+                    yield
 
 
 def _here(work: Extraction, shards: Sequence[Shard]) -> Iterator[None]:
@@ -164,6 +182,6 @@ def _aborted(cause: str) -> RunAborted:
 
 
 def _share_stored(shards: Sequence[Shard], data: DataFolder) -> float:
-    folders = {shard.table.folder for shard in shards}
+    folders = {shard.folder for shard in shards}
     stored = {f"{folder}/{name}" for folder in folders for name in data.folder.names(folder)}
     return sum(shard.path in stored for shard in shards) / len(shards)

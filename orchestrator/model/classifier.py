@@ -22,12 +22,16 @@ class Classifier(nn.Module):
         view: View,
         frozen: nn.Module,
         unknown_below: float = 0,
+        feature_folder: str = "",
     ) -> None:
-        """`frozen` is the backbone of a method that trained on its features, else the identity."""
+        """`frozen` is the backbone of a method that trained on its features, else the identity.
+
+        `feature_folder` is where a data folder keeps that backbone's features.
+        """
         super().__init__()
         self.view, self.frozen = view, frozen
         self.method, self.inputs, self.classes = method, inputs, classes
-        self.unknown_below = unknown_below
+        self.unknown_below, self.feature_folder = unknown_below, feature_folder
         self.channels = max(inputs.channels, 3)
         self.eval().requires_grad_(False)
 
@@ -37,6 +41,9 @@ class Classifier(nn.Module):
         if stored_channels == 1:
             grey = sum(share * levels[:, i : i + 1] for i, share in enumerate(LUMA))
             levels = torch.as_tensor(grey).expand(-1, self.inputs.channels, -1, -1)
-        seen = self.frozen(self.view.plain(levels.round() / 255))
+        return self.classify(self.frozen(self.view.plain(levels.round() / 255)))
+
+    def classify(self, seen: Tensor) -> Tensor:
+        """From what the method sees: images, or the frozen backbone's features."""
         logits = self.method.predict(seen, "target").logits
         return probabilities(logits, len(self.classes), self.unknown_below)

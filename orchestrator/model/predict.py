@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import cpu_count
+from torch import Tensor
 from tqdm import tqdm
 
 from dabench.datasets.pictures.images import (
@@ -23,9 +24,12 @@ from dabench.datasets.pictures.images import (
     read_pixels,
 )
 from dabench.datasets.pictures.scales import Scale
+from dabench.datasets.prepare.decoding import as_stored
+from dabench.datasets.store.integrity import image_digest
 from dabench.datasets.user.unread import other_formats
 from dabench.errors import InputError
 from dabench.orchestrator.model.classifier import Classifier
+from dabench.orchestrator.trial.vector_files import Shelf
 
 PIXELS_PER_BATCH = 2**20
 MOST_NAMED = 10  # unreadable images in one error message
@@ -57,8 +61,12 @@ def label_images(
     images: Sequence[Path],
     skip_unreadable: bool = False,
     warn: Callable[[str], None] = warnings.warn,
+    data_dir: Path | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`path`, `label` and `confidence` for each image, and why any were skipped."""
+    """`path`, `label` and `confidence` for each image, and why any were skipped.
+
+    A frozen backbone passes only the images whose features the data folder lacks.
+    """
     if classifier.channels == 4:
         raise InputError("This model reads depth, which image files lack. Use `trial export`.")
     height, width, channels = classifier.inputs.stored_shape
@@ -67,6 +75,8 @@ def label_images(
     lacks_a_scale = partial(_lacks_a_scale, kinds={scale.kind for scale in scales})
     side = max(height, width, classifier.method.problem.image_size)
     batch_size = max(PIXELS_PER_BATCH // side**2, 1)
+    folder = classifier.feature_folder
+    shelf = Shelf(data_dir, folder) if data_dir and folder else None
 
     rows: list[tuple[str, str, float]] = []
     unreadable: list[str] = []
@@ -83,7 +93,7 @@ def label_images(
             if skip_unreadable or not unreadable:
                 pixels = {p: found for p, found in outcomes.items() if not isinstance(found, str)}
                 blank += [p for p, found in pixels.items() if np.ptp(found) < LEAST_CONTRAST]
-                rows += _label(classifier, pixels) if pixels else []
+                rows += _label(classifier, pixels, shelf) if pixels else []
     if unscaled:
         warn(f"Some images ({len(unscaled):,}), such as {unscaled[0]}, {NO_SCALE}")
     if unreadable and not skip_unreadable:
@@ -109,15 +119,31 @@ def _lacks_a_scale(path: Path, kinds: set[str]) -> bool:
     return False
 
 
-def _label(classifier: Classifier, pixels: dict[Path, np.ndarray]) -> list[tuple[str, str, float]]:
-    batch = torch.from_numpy(np.stack(list(pixels.values()))).permute(0, 3, 1, 2)
-    confidences, labels = classifier(batch.expand(-1, 3, -1, -1)).max(1)
+def _label(
+    classifier: Classifier, pixels: dict[Path, np.ndarray], shelf: Shelf | None
+) -> list[tuple[str, str, float]]:
+    confidences, labels = _probabilities(classifier, [*pixels.values()], shelf).max(1)
     return [
         (_text(path), classifier.classes[label], round(confidence, 6))
         for path, label, confidence in zip(
             pixels, labels.tolist(), confidences.tolist(), strict=True
         )
     ]
+
+
+def _probabilities(classifier: Classifier, images: list[np.ndarray], shelf: Shelf | None) -> Tensor:
+    encoding = classifier.inputs.encoding
+    digests = [image_digest(as_stored(image, encoding)) for image in images] if shelf else []
+    found = shelf.find(digests) if shelf else {}
+    known = [at for at, digest in enumerate(digests) if digest in found]
+    probabilities = torch.empty(len(images), len(classifier.classes))
+    if known:
+        features = torch.from_numpy(np.stack([found[digests[at]] for at in known]))
+        probabilities[known] = classifier.classify(features)
+    if new := sorted({*range(len(images))} - {*known}):
+        batch = torch.from_numpy(np.stack([images[at] for at in new])).permute(0, 3, 1, 2)
+        probabilities[new] = classifier(batch.expand(-1, 3, -1, -1))
+    return probabilities
 
 
 def _text(path: Path) -> str:

@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import load
 from torch import nn
 
-from dabench.datasets.loading.batches import View
 from dabench.errors import InputError
 from dabench.fields import from_stored
 from dabench.methods import Method
@@ -33,7 +32,8 @@ from dabench.orchestrator.selection import (
     rule_for,
     with_left_out,
 )
-from dabench.orchestrator.trial.inputs import Inputs
+from dabench.orchestrator.trial.frozen import Extractor
+from dabench.orchestrator.trial.inputs import Inputs, view_of
 from dabench.orchestrator.trial.pretrained import as_in_method
 from dabench.orchestrator.workspace.late_scores import with_late_scores
 from dabench.orchestrator.workspace.parts import has_weights
@@ -166,12 +166,15 @@ def _rebuild(
     loop, own = spec.loop, load(weights)
     pretrained = load(workspace.backbone(loop.weights)) if result.needs_backbone else {}
     frozen: nn.Module = nn.Identity()
+    folder = ""
     with torch.random.fork_rng(devices=[]):  # leave the caller's random state as it was
         method = kind(
             from_stored(settings_class(kind), spec.hparams | {"backbone": backbone}), problem
         )
         if inputs.frozen_width:
             frozen = Encoder(backbone, inputs.channels, loop.image_size, pretrained)
+            extractor = replace(Extractor.of(spec, inputs.channels), backbone=backbone)
+            folder = extractor.folder(inputs.stored_shape)
     try:
         method.load_state_dict(as_in_method(pretrained, method) | own)
     except RuntimeError as error:
@@ -179,5 +182,7 @@ def _rebuild(
             f"The weights of {spec.id} do not fit {spec.method} as it is now. "
             "Use the version that trained them."
         ) from error
-    view = View(loop.image_size, inputs.channels, torch.device("cpu"), loop.centre_crop)
-    return Classifier(method, inputs, list(result.classes), view, frozen, loop.unknown_below)
+    view = view_of(spec, inputs.channels, "cpu")
+    return Classifier(
+        method, inputs, list(result.classes), view, frozen, loop.unknown_below, folder
+    )

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.loading.batches import Images, View
+from dabench.datasets.loading.batches import View
+from dabench.datasets.loading.derived import Derived, images_of
 from dabench.datasets.loading.splits import Part
 from dabench.methods import Method, OnlineMethod, Prediction
 from dabench.orchestrator.records.evaluation import Diverged
@@ -64,7 +65,7 @@ class _Pass:
         self, part: Part, probed: np.ndarray, domain: Side, view: View, batch_size: int
     ) -> None:
         self.part, self.probed, self.domain = part, probed, domain
-        self.images = Images(part, view)
+        self.images = images_of(part, view)
         self._batch_size = batch_size
         batches = torch.from_numpy(np.isin(part.rows, probed)).split(self._batch_size)
         self._probed_by_batch = [batch.nonzero().flatten().to(view.device) for batch in batches]
@@ -107,7 +108,9 @@ class Evaluator:
     def __init__(self, spec: TrialSpec, parts: Parts, view: View) -> None:
         self._parts, self._view, self._seed = parts, view, spec.seed
         self._unknown_below, self._ranked_by = spec.loop.unknown_below, spec.protocol.ranked_by
-        self._batch_size = size = evaluation_batch_size(view, spec.loop.batch_size)
+        vectors = store.vectors if isinstance(store := parts.scored.store, Derived) else None
+        for_images = evaluation_batch_size(view, spec.loop.batch_size)
+        self.batch_size = size = for_images if vectors is None else VECTORS_PER_BATCH
         self._evaluations = math.ceil(spec.loop.steps / spec.loop.eval_every)
         self.probes = probes = choose_probes(spec, parts)
         per_source = MOST_PROBED // len(parts.validation)
@@ -118,8 +121,9 @@ class Evaluator:
         rows = np.unique(np.concatenate([parts.scored.rows, probes.unlabelled, probes.held_out]))
         target = Part(parts.scored.store, rows)
         self._target = _Pass(target, probes.unlabelled, "target", view, size)
-        frozen = view.features.get(target.store.manifest.domain)
-        self._neighbours = None if frozen is None else nearest_neighbours(frozen[probes.unlabelled])
+        self._neighbours = (
+            None if vectors is None else nearest_neighbours(vectors[probes.unlabelled])
+        )
         self._latest: dict[Side, list[_Outputs]] = {}  # the latest evaluation's, by side
         self.adapted: Method | None = None  # the copy that adapted in the latest evaluation
 
@@ -148,7 +152,7 @@ class Evaluator:
         probed = np.isin(target.part.rows, target.probed)
         recording = online.record(method, target.images, scored, probed, self._seed)
         self.adapted = recording.adapted
-        return target.gather(recording.in_order(self._batch_size), step, self._unknown_below)
+        return target.gather(recording.in_order(self.batch_size), step, self._unknown_below)
 
     def probabilities(self) -> dict[str, Tensor]:
         """Those of the latest evaluation, for every target image that it passed."""
@@ -177,14 +181,14 @@ class Evaluator:
         if latest and np.isin(part.rows, latest.probed).all():
             return latest.features[np.searchsorted(latest.probed, part.rows)]
         with evaluating(method):
-            again = _Pass(part, part.rows, domain, self._view, self._batch_size)
+            again = _Pass(part, part.rows, domain, self._view, self.batch_size)
             return again.run(method, step).features
 
     @torch.no_grad()
     def pictures(self, method: Method) -> dict[str, Tensor]:
         """The method's own pictures as bytes. Captions are numbered, to keep their order."""
         source, target = (
-            torch.cat([next(Images(part, self._view).in_order(len(part))) for part in parts])
+            torch.cat([next(images_of(part, self._view).in_order(len(part))) for part in parts])
             for parts in self._samples(PICTURES_STORED).values()
         )
         with evaluating(method):
@@ -207,8 +211,6 @@ class Evaluator:
 
 def evaluation_batch_size(view: View, training_batch_size: int) -> int:
     """It ignores the trial's share of the GPU, so that `resources` moves no number."""
-    if view.features:
-        return VECTORS_PER_BATCH
     if view.device.type == "cpu":
         return max(CPU_PIXELS_PER_BATCH // view.size**2, 8)
     # A training batch fits, and it needs less memory when no gradients are kept.

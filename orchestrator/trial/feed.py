@@ -7,7 +7,8 @@ from typing import Any, NoReturn, cast
 import torch
 from torch import Tensor, nn
 
-from dabench.datasets.loading.batches import Batches, Images, View
+from dabench.datasets.loading.batches import Batches, View
+from dabench.datasets.loading.derived import images_of
 from dabench.datasets.loading.splits import Part
 from dabench.datasets.loading.streaming import send
 from dabench.methods import Batch, Labelled, Stage
@@ -72,7 +73,7 @@ class Sampler:
 
     def __init__(self, part: Part, spec: TrialSpec, view: View, purpose: str = "batches") -> None:
         seed = derive_seed(spec.seed, purpose, part.store.manifest.domain)
-        self.part, self.images, self._augment = part, Images(part, view), spec.loop.augment
+        self.part, self.images, self._augment = part, images_of(part, view), spec.loop.augment
         self.batches = Batches(self.images, spec.loop.batch_size, self._augment, seed)
 
     def draw(self, step: int, views: Sequence[str]) -> tuple[Tensor, list[Tensor]]:

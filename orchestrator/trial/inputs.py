@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dabench.datasets.loading.batches import View
+from dabench.datasets.loading.derived import Derived
 from dabench.methods import Problem
 from dabench.orchestrator.records.hparams import LoopSettings
 from dabench.orchestrator.records.spec import TrialSpec
-from dabench.orchestrator.trial.frozen import load_table, tables_of
-from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.parts import Parts
 
 
@@ -27,6 +25,7 @@ class Inputs:
     frozen_width: int = 0
     classes: int = 0  # of the labelled images, if the task has one more answer, `unknown`
     scales: Sequence[Any] = ()  # by which the target's image files were read: `datasets.scales`
+    encoding: str = "raw"  # of the target's store
 
     def problem(
         self, classes: int, loop: LoopSettings, pretrained: Mapping[str, Tensor] | None = None
@@ -44,22 +43,21 @@ class Inputs:
         )
 
 
-def view_of(spec: TrialSpec, parts: Parts, data_dir: Path, hardware: Hardware) -> View:
-    loop, device = spec.loop, hardware.device
-    features = {t.domain: load_table(t, data_dir, device) for t in tables_of(spec, parts.channels)}
-    return View(loop.image_size, parts.channels, torch.device(device), loop.centre_crop, features)
+def view_of(spec: TrialSpec, channels: int, device: str) -> View:
+    return View(spec.loop.image_size, channels, torch.device(device), spec.loop.centre_crop)
 
 
-def inputs_of(parts: Parts, view: View) -> Inputs:
-    stores = [part.store for part in parts.labelled]
+def inputs_of(parts: Parts) -> Inputs:
+    stores, target = [part.store for part in parts.labelled], parts.scored.store
     pose = all(store.poses is not None for store in stores)
     return Inputs(
-        parts.scored.store.manifest.shape,
+        target.manifest.shape,
         parts.channels,
         len(stores),
         pose,
         len(parts.unlabelled or ()),
-        next((table.shape[1] for table in view.features.values()), 0),
-        len(stores[0].manifest.classes) if parts.scored.store.open_set else 0,
-        parts.scored.store.manifest.scales,
+        target.vectors.shape[1] if isinstance(target, Derived) else 0,
+        len(stores[0].manifest.classes) if target.open_set else 0,
+        target.manifest.scales,
+        target.manifest.encoding,
     )

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dabench.datasets.loading.batches import Images
+from dabench.datasets.loading.derived import images_of
 from dabench.datasets.loading.splits import Part
 from dabench.fields import from_stored
 from dabench.methods import Method, find_method
@@ -28,6 +28,7 @@ from dabench.orchestrator.selection import stalled, steps_to_keep
 from dabench.orchestrator.trial.compiler import compile_backbones
 from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
+from dabench.orchestrator.trial.frozen import derive
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.inputs import inputs_of, view_of
 from dabench.orchestrator.trial.meter import LossMeter
@@ -66,10 +67,10 @@ class Training:
     ) -> None:
         self.spec, self.hardware, self.keep = spec, hardware, {"source_val", *keep}
         restore_backbone(spec.hparams.backbone, spec.backbone_definition, plugins := [*plugins])
-        self.parts = split(spec, data_dir)
-        self._view = view = view_of(spec, self.parts, data_dir, hardware)
-        self.inputs = inputs_of(self.parts, view)
-        builds_backbone = spec.loop.weights != "none" and not view.features
+        self.parts = derive(spec, split(spec, data_dir), data_dir, hardware.device)
+        self._view = view = view_of(spec, self.parts.channels, hardware.device)
+        self.inputs = inputs_of(self.parts)
+        builds_backbone = spec.loop.weights != "none" and not self.inputs.frozen_width
         pretrained = read_pretrained(data_dir, spec.loop.weights) if builds_backbone else None
         classes = self.parts.scored.store.manifest.classes
         problem = self.inputs.problem(len(classes), spec.loop, pretrained)
@@ -203,7 +204,7 @@ class Training:
         scored = self.parts.scored
         with self._stages.precision():
             return self._stages.statistics.moved_by_target(
-                self.evaluator.adapted, Images(Part(scored.store, scored.rows[:2]), self._view)
+                self.evaluator.adapted, images_of(Part(scored.store, scored.rows[:2]), self._view)
             )
 
     def weights(self, copy: Method | None = None) -> dict[str, Tensor]:

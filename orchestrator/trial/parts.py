@@ -1,5 +1,6 @@
 """Who sees what. This is the one place where a setting turns into images and labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,21 @@ class Parts:
     def __post_init__(self) -> None:
         if self.scored.store.open_set:
             check_scored(self.scored.store, self.scored.rows)
+
+    def over(self, change: Callable[[Store], Store]) -> "Parts":
+        """The same rows of other stores."""
+
+        def moved(part: Part) -> Part:
+            return Part(change(part.store), part.rows)
+
+        return Parts(
+            [*map(moved, self.labelled)],
+            self.unlabelled and moved(self.unlabelled),
+            [*map(moved, self.validation)],
+            moved(self.scored),
+            self.channels,
+            self.few and moved(self.few),
+        )
 
 
 def split(spec: TrialSpec, data_dir: Path) -> Parts:

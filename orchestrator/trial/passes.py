@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dabench.datasets.loading.batches import Images
+from dabench.datasets.loading.derived import images_of
 from dabench.datasets.loading.splits import Part
 from dabench.methods import Labelled, Method, Stage
 from dabench.methods.batch import NO_SOURCE, NO_TARGET
@@ -55,7 +56,7 @@ class Passes:
     @cached_property
     def _validation_images(self) -> list[tuple[Part, Images]]:
         view = self._feed.sources[0].images.view
-        return [(part, Images(part, view)) for part in self._validation]
+        return [(part, images_of(part, view)) for part in self._validation]
 
     def _labelled(self, domains: Sequence[tuple[Part, Images]]) -> Iterator[Labelled]:
         total = sum(len(part) for part, _ in domains)

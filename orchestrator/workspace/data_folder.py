@@ -70,7 +70,22 @@ class DataFolder:
             from dabench.orchestrator.trial.parts import split
 
             for table in tables_of(spec, split(spec, self.local).channels):
-                self._pull(table.folder)
+                self.pull_features(table.extractor.folder(table.store(self.local).manifest.shape))
+
+    def pull_features(self, folder: str) -> None:
+        """A folder of features grows, and its files never change. So only new ones are copied."""
+        if not self._cached:
+            return
+        mirror = Folder(self.local)
+        theirs, ours = (
+            {f"{folder}/{name}" for name in side.names(folder) if not is_staged(name)}
+            for side in (self.folder, mirror)
+        )
+        for name in theirs - ours:
+            if content := self.folder.read(name):
+                mirror.write(name, content)
+        for name in ours - theirs:
+            mirror.remove(name)
 
     def pull_inputs(self, suite: str, fingerprints: Mapping[str, str], weights: str) -> None:
         for domain, fingerprint in fingerprints.items():

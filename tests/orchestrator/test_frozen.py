@@ -1,12 +1,17 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from timm.models import VisionTransformer
 from torchvision.models import resnet18
 
 import dabench
 from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
+from dabench.methods.networks.backbones import quick_vit
 from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.execution.features import compute_features, missing_shards
@@ -15,7 +20,7 @@ from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.recipes import COMMON
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.trial import frozen
+from dabench.orchestrator.trial import frozen, vector_files
 from dabench.orchestrator.trial.loop import ONE_THREAD, Training, train
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -101,32 +106,92 @@ def test_the_invariants_hold_on_stored_features():
     assert [finding.status for finding in findings] == ["holds"] * 6
 
 
-def test_only_what_decides_the_features_names_a_table(photos):
-    def folders(*methods, **keys):
-        return {table.folder for table in frozen.tables_of(photos.spec(*methods, **keys), 3)}
+def test_only_what_decides_the_features_names_their_folder(photos):
+    def folder(*methods, shape=(32, 32, 3), **keys):
+        return frozen.Extractor.of(photos.spec(*methods, **keys), 3).folder(shape)
 
-    assert len(folders()) == 2 and folders() == folders("dann", lr=0.5, bottleneck=8, steps=9)
-    for other in {"image_size": 64}, {"centre_crop": 0.5}, {"precision": "bfloat16"}:
-        assert not folders() & folders(**other)
+    assert folder() == folder("dann", lr=0.5, bottleneck=8, steps=9)
+    others = {"image_size": 64}, {"centre_crop": 0.5}, {"precision": "bfloat16"}
+    assert len({folder(), folder(shape=(16, 64, 3)), *(folder(**keys) for keys in others)}) == 5
 
 
-def test_a_missing_or_damaged_shard_is_the_only_one_computed_again(photos, monkeypatch):
-    monkeypatch.setattr(frozen, "SHARD_ROWS", 8)
-    plan, data, said = photos.plan(image_size=33), DataFolder(photos.data), []
+def computed(plan, data):
+    """How many images' features it had to compute."""
+    said = []
+    compute_features(plan, plan.trials, DataFolder(data), False, None, said.append)
+    return int(said[0].split()[5]) if said else 0
 
-    def compute():
-        compute_features(plan, plan.trials, data, False, None, said.append)
 
-    paths = [photos.data / shard.path for shard in missing_shards(plan.trials, data)]
-    compute()
-    whole = [path.read_bytes() for path in paths]
-    paths[0].unlink()
+def stored(plan, data):
+    frozen.load_table.cache_clear()
+    return [frozen.load_table(t, data, "cpu") for t in frozen.tables_of(plan.trials[0].spec, 3)]
+
+
+def test_a_missing_damaged_or_misplaced_file_is_never_believed(photos, monkeypatch):
+    monkeypatch.setattr(vector_files, "FILE_ROWS", 8)
+    plan, other = photos.plan(image_size=33), photos.plan(image_size=34)
+    paths, foreign = (
+        [photos.data / shard.path for shard in missing_shards(p.trials, DataFolder(photos.data))]
+        for p in (plan, other)
+    )
+    assert [computed(each, photos.data) for each in (plan, other)] == [44, 44]
+    right, whole = stored(plan, photos.data), [path.read_bytes() for path in paths]
+    paths[0].write_bytes(whole[3])  # another domain's
     paths[1].write_bytes(whole[1][:-9])
-    paths[3].write_bytes(whole[3][:-1] + bytes([whole[3][-1] ^ 1]))
-    compute()
-    compute()
-    assert [path.read_bytes() for path in paths] == whole
-    assert [line.split()[5] for line in said] == ["44", "24"]
+    paths[2].write_bytes(foreign[2].read_bytes())  # the same images at another size
+    paths[4].write_bytes(whole[4][:-99] + bytes([whole[4][-99] ^ 1]) + whole[4][-98:])
+    assert [computed(plan, photos.data) for _ in range(2)] == [8 + 8 + 6 + 8, 0]
+    torch.testing.assert_close(stored(plan, photos.data), right, atol=0, rtol=0)
+
+
+def test_a_changed_folder_computes_only_its_new_images_and_gets_the_same_bits(photos, tmp_path):
+    computed(photos.plan(), photos.data)
+    shutil.copytree(photos.root, root := tmp_path / "grown")
+    next(root.glob("a/x/*")).unlink()
+    for index in range(3):
+        write_image(root / f"b/y/new{index}.png", seed=f"new{index}", size=(32, 32))
+    plans = {}
+    for data in photos.data, tmp_path / "empty":
+        add_suite("grown", root, data)
+        grid = replace(photos.grid(), datasets=("grown/a:b",))
+        plans[data] = plan_grid(grid, DataFolder(data), fetch=True)
+    assert [computed(plan, data) for data, plan in plans.items()] == [3, 46]
+    torch.testing.assert_close(*(stored(p, data) for data, p in plans.items()), atol=0, rtol=0)
+
+
+def test_a_nodes_copy_of_the_features_follows_the_data_folder(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("DABENCH_CACHE", str(tmp_path))
+    plan, node = photos.plan(image_size=35), DataFolder(photos.data, copy=True)
+    for count in 0, 2:
+        node.pull_trial(plan.trials[0].spec)
+        assert len([*node.local.glob("_features/*/*")]) == count
+        computed(plan, photos.data)
+
+
+def test_predict_passes_only_new_images_through_the_backbone(photos, tmp_path):
+    plan = finish_grid(photos.grid(), Workspace(tmp_path / "runs"), photos.data)
+    model, passed = dabench.load_model(plan.trials[0].spec.id, workspace=tmp_path / "runs"), []
+    model.frozen.register_forward_pre_hook(lambda _, inputs: passed.append(len(inputs[0])))
+    write_image(tmp_path / "new.png", seed="unseen", size=(32, 32))
+    images = [photos.root / "b/x", tmp_path / "new.png", photos.root / "b/y"]
+    quick, slow = (dabench.predict(model, images, data_dir=at) for at in (photos.data, tmp_path))
+    assert passed == [1, 23]
+    assert quick.label.equals(slow.label) and quick.confidence.nunique() > 20
+    np.testing.assert_allclose(quick.confidence, slow.confidence, atol=1e-4)
+
+
+@pytest.mark.parametrize("keys", [{}, {"init_values": 1, "reg_tokens": 2, "qk_norm": True}])
+@torch.no_grad()
+def test_a_vit_gives_the_same_features_in_its_quick_form(keys):
+    torch.manual_seed(0)
+    network = VisionTransformer(16, 4, 3, 0, embed_dim=16, depth=2, num_heads=2, **keys).eval()
+    for parameter in network.parameters():
+        parameter.normal_(0, 0.3)
+    images = torch.randn(3, 3, 16, 16)
+    expected = network(images)
+    assert quick_vit.fits(network)
+    torch.testing.assert_close(quick_vit.quicken(network)(images), expected, atol=1e-5, rtol=0)
+    assert not quick_vit.fits(VisionTransformer(16, 4, 3, 0, "avg", 16, 1, 2))
 
 
 @pytest.mark.parametrize(
@@ -179,11 +244,10 @@ def test_ray_and_one_process_compute_the_same_features_and_weights(photos, user)
         flags += ["--set", f"{key}={value}"]
     assert "frozen features of 44 images" in user.run("grid", "run", *flags).stderr
     spec = photos.spec("dann", image_size=40)
-    stored = next(user.workspace.glob(f"trials/{spec.id}/weights-6.*"))
-    for table in frozen.tables_of(spec, 3):
-        next((photos.data / table.folder).iterdir()).unlink()
+    weights = next(user.workspace.glob(f"trials/{spec.id}/weights-6.*"))
+    shutil.rmtree(photos.data / frozen.Extractor.of(spec, 3).folder((32, 32, 3)))
     torch.testing.assert_close(
-        load_file(stored), train(spec, photos.data).weights(), atol=0, rtol=0
+        load_file(weights), train(spec, photos.data).weights(), atol=0, rtol=0
     )
 
 

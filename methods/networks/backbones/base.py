@@ -96,6 +96,10 @@ class Backbone:
             return None if maps is None else maps.permute(0, 2, 3, 1)
         return tap(stage, output)
 
+    def for_inference(self, network: nn.Module) -> nn.Module:
+        """The network in a quicker form, if it has one. That form needs float32."""
+        return network
+
     def warnings(self, weights: str) -> list[str]:
         """What may surprise a user who starts it from these weights."""
         return []

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dabench.errors import InputError
+from dabench.methods.networks.backbones import quick_vit
 from dabench.methods.networks.backbones.base import Backbone, Weights
 from dabench.methods.networks.backbones.built_in import resnet_stage_ends, resnet_stages
 
@@ -71,6 +72,9 @@ class TimmBackbone(Backbone):
             return None
         # A few models were published at a size that their patches do not divide.
         return None if embedding.img_size[0] == self.native_size else embedding.patch_size[0]
+
+    def for_inference(self, network: nn.Module) -> nn.Module:
+        return quick_vit.quicken(network) if quick_vit.fits(network) else network
 
     def warnings(self, weights: str) -> list[str]:
         import timm
