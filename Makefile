@@ -30,7 +30,7 @@ benchmarks: install
 
 # Contacts every publisher and mirror, which no test does.
 addresses: install
-	$(BIN)/python -m dabench.datasets.addresses
+	$(BIN)/python -m dabench.datasets.prepare.addresses
 
 # Installs nothing: PYTHON needs only torch, torchvision, numpy, pyarrow, safetensors and pytest.
 gpu-check:

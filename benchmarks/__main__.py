@@ -1,4 +1,4 @@
-"""Every speed target beside its baseline: `python -m benchmarks`. See docs/speed.md."""
+"""Every speed target beside its baseline: `python -m benchmarks`. See its README."""
 
 import argparse
 import importlib

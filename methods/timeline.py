@@ -68,4 +68,4 @@ def timeline_of(method: Any, settings: Settings, steps: int) -> Timeline:
 
 
 def is_built_in(class_or_function: Any) -> bool:
-    return class_or_function.__module__.startswith("dabench.methods.")
+    return str(class_or_function.__module__).startswith("dabench.methods.")

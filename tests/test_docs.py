@@ -1,7 +1,10 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+
+from support.local_methods import train_class
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -31,3 +34,16 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     readme, *pages = PAGES
     assert [page for page in pages if f"({page.relative_to(ROOT)}" not in prose(readme)] == []
+
+
+def test_the_reference_is_current():
+    for page, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert page.read_text() == text, "Run: python docs/generate.py"
+
+
+def test_the_manuals_subclass_of_a_built_in_method_adds_its_loss(quickstart_data):
+    [code] = re.findall(
+        r"```python\n(from dab.*?)```", (ROOT / "docs/own-method.md").read_text(), re.S
+    )
+    exec(code, names := {})
+    assert "loss/entropy" in train_class(names["ConfidentDANN"], quickstart_data).history[-1].losses

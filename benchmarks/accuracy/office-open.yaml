@@ -1,4 +1,7 @@
-# Office-31's six tasks under the protocol `open`. The figures are in docs/methods/open-set.md.
+# Office-31's six tasks under the protocol `open`.
+# The advice in docs/methods/open-set.md comes from this grid, with one seed.
+# Tuning: the β₁ of 0.5 on frozen features was chosen for OSBP with the labels of classes 11–20, which
+# `open` does not use and `open_tllib` does. At 0.9, HOS swung by up to 20 points between evaluations.
 methods:
   - source_only
   - osbp

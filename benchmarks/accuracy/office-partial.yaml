@@ -1,4 +1,5 @@
-# Office-31's six tasks under the protocol `partial`. The figures are in docs/methods/open-set.md.
+# Office-31's six tasks under the protocol `partial`.
+# The advice in docs/methods/open-set.md comes from this grid, with one seed.
 methods:
   - source_only
   - adabn

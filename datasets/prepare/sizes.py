@@ -2,7 +2,7 @@
 
 from dabench.datasets.suite import Domain, PublishedFile, Suite
 
-JPEG_BYTES_PER_PIXEL = 0.38  # measured on photos; docs/data.md has the figure
+JPEG_BYTES_PER_PIXEL = 0.38  # measured on photos by benchmarks/domainnet_memory.py
 # Per suite, the megabytes of each published file. Those of PACS, VLCS, Office-Home, Office-31 and
 # MNIST-M were taken from other copies of the same images.
 MEGABYTES: dict[str, dict[str, float]] = {

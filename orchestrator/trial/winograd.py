@@ -2,7 +2,7 @@
 
 A tile of 4 × 4 outputs is Y = Aᵀ[(G w Gᵀ) ⊙ (Bᵀ x B)]A, where x is a tile of 6 × 6 inputs. That
 takes 36 multiplications in place of 144, and their sum over channels is a matrix product. The
-result differs from PyTorch's by rounding alone. docs/speed.md has the gain.
+result differs from PyTorch's by rounding alone. benchmarks/README.md has the gain.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 # Tzeng et al. 2017: digits, NYUD and Office. `steps` covers both of ADDA's stages.
 # The authors released settings for svhn:mnist only. Those for NYUD and Office are untested:
-# docs/methods/adda.md says where they come from.
+# docs/methods/papers.md says where they come from.
 methods:
   - source_only:
       datasets: &all [digits, nyud, office31/amazon:webcam, office31/dslr:webcam, office31/webcam:dslr]

@@ -1,5 +1,5 @@
 # Gulrajani and Lopez-Paz 2021: 3 seeds with 20 draws each, and no method sees the target.
-# docs/grids.md lists the differences from DomainBed.
+# docs/methods/papers.md lists the differences from DomainBed.
 # Its other rules are `domainbed_oracle` and `leave_one_domain_out`.
 methods:
   - source_only

@@ -1,5 +1,5 @@
 # The Office-31 and Office-Home tables of TLlib (thuml/Transfer-Learning-Library), with its recipe
-# for each method. docs/methods/adaptation.md lists the differences from TLlib.
+# for each method. docs/methods/papers.md lists the differences from TLlib.
 # TLlib prints each run's best epoch on the target's labels: here that is `--selection oracle`.
 methods: [source_only, dann, jan, cdan, mcd, afn, mdd, mcc, fixmatch]
 datasets:
