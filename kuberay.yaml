@@ -6,7 +6,7 @@ kind: RayCluster
 metadata:
   name: dabench
 spec:
-  rayVersion: "2.61.0"
+  rayVersion: "2.61.0"  # CHANGE: to the Ray in your image
   authOptions: {mode: token}
   enableInTreeAutoscaling: true
   autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}

@@ -10,6 +10,7 @@ NO_CONTACT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # some tests import Ray before dabench does
 }
 
 

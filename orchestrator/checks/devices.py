@@ -1,60 +1,46 @@
-"""The checks that run on a node."""
+"""What only `doctor` tries, because it takes a GPU's memory: kernels, methods and decoding."""
 
-import platform
 import shutil
-import subprocess
 import sysconfig
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from dabench import __version__
-from dabench.datasets.loading.streaming import decode_on
-from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS, compare_with_cpu
-from dabench.orchestrator.checks.findings import Check, Machine, run_check
+from dabench.datasets.streaming import decode_on
+from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS, CpuComparison, compare_with_cpu
 from dabench.orchestrator.checks.generated import GeneratedTask, seconds_per_streamed_jpeg
-from dabench.orchestrator.checks.storage import Storage
-from dabench.orchestrator.execution import fitness, gpu
 from dabench.orchestrator.execution.faults import UnfitWorker
+from dabench.orchestrator.execution.node_checks import Check, run_check
 from dabench.orchestrator.trial.hardware import Hardware
-from dabench.source import source_digest
 
 MEND_GPU = "Install a PyTorch that supports this GPU. If it has one, reset or replace the GPU"
 
 
-@dataclass(frozen=True)
-class Installation:
-    dabench: str
-    source: str
-    libraries: dict[str, str]
+@dataclass
+class Machine:
+    """The driver, a node, or one kind of device."""
 
-    @classmethod
-    def here(cls) -> "Installation":
-        names = filter(find_spec, (*fitness.LIBRARIES, "transformers"))
-        return cls(__version__, source_digest(), {name: version(name) for name in names})
+    name: str
+    checks: list[Check] = field(default_factory=list)
+    comparisons: list[CpuComparison] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.problem]
+
+    def passed(self, name: str) -> bool:
+        return any(check.name == name and not check.problem for check in self.checks)
 
 
-def examine_node(name: str, gpus: int, drivers: Installation, storage: Storage | None) -> Machine:
-    """`gpus` is the number that Ray counts here. `storage` is None if the driver cannot use it."""
-    node = Machine(name)
-    node.checks.append(run_check("dabench", partial(_check_code, drivers)))
-    node.checks.append(run_check("libraries", partial(_check_libraries, drivers)))
-    if storage:
-        node.checks.append(run_check("storage", partial(_check_storage, storage)))
-    if gpus:
-        node.checks.append(driver := run_check("GPU driver", partial(_check_driver, gpus)))
-        if not driver.problem:
-            for index in range(gpus):
-                look = partial(_check_gpu, index, node.devices)
-                node.checks.append(run_check(f"GPU {index}", look, MEND_GPU))
-            node.checks.append(Check("compile", _compiler()))
-    return node
+def try_gpus(count: int) -> tuple[list[Check], dict[str, int]]:
+    """Also returns, of each kind of GPU, the working one with the most free memory."""
+    kinds: dict[str, int] = {}
+    checks = [run_check(f"GPU {i}", partial(_check_gpu, i, kinds), MEND_GPU) for i in range(count)]
+    return [*checks, Check("compile", _compiler())], kinds
 
 
 def try_methods(name: str, gpu_index: int | None) -> Machine:
@@ -78,44 +64,6 @@ def try_methods(name: str, gpu_index: int | None) -> Machine:
             remedy = "DomainNet is slow without it. Install the torchvision made for this PyTorch"
             node.checks.append(run_check("JPEG", partial(_check_decoder, Path(scratch)), remedy))
     return node
-
-
-def _check_code(drivers: Installation) -> str:
-    fitness.check_code(drivers.dabench, drivers.source)
-    return f"{__version__}, source {source_digest()}, Python {platform.python_version()}"
-
-
-def _check_libraries(drivers: Installation) -> str:
-    fitness.check_libraries((n, v.partition("+")[0]) for n, v in drivers.libraries.items())
-    return ", ".join(f"{name} {version(name)}" for name in (*drivers.libraries, "ray"))
-
-
-def _check_storage(storage: Storage) -> str:
-    fitness.check_storage(
-        storage.workspace, storage.marker, storage.data, storage.data_paths, write=True
-    )
-    return "writes to the workspace, and sees the data folder"
-
-
-def _check_driver(gpus: int) -> str:
-    found = _ask_nvidia_smi()
-    try:
-        gpu.check_driver()
-    except UnfitWorker as error:
-        numbers = ", ".join(f"GPU {index}" for index in range(gpus))
-        raise UnfitWorker(f"Ray counts {numbers} ({found}), but {error}") from error
-    return f"{found}, CUDA {torch.version.cuda}"
-
-
-def _ask_nvidia_smi() -> str:
-    """It knows the GPUs and the driver even when PyTorch cannot use them."""
-    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return "nvidia-smi finds no driver"
-    kinds = (line.rpartition(", ") for line in dict.fromkeys(answer.stdout.splitlines()))
-    return "; ".join(f"{name}, driver {driver}" for name, _, driver in kinds)
 
 
 def _check_gpu(index: int, devices: dict[str, int]) -> str:

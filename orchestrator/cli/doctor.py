@@ -15,7 +15,7 @@ from dabench.orchestrator.cli.output import err, out, print_json
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.checks.findings import Machine
+    from dabench.orchestrator.checks.devices import Machine
 
 
 def doctor(

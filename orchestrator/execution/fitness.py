@@ -1,4 +1,4 @@
-"""The checks that run on a node. Each raises `UnfitWorker` with the fault and its remedy."""
+"""What a worker needs. Each check raises `UnfitWorker` with the fault and its remedy."""
 
 from collections.abc import Iterable
 from importlib.metadata import PackageNotFoundError, version
@@ -16,7 +16,6 @@ from dabench.orchestrator.workspace.data_folder import paths_read_by
 from dabench.orchestrator.workspace.storage import DiskFull, Folder
 from dabench.source import source_digest
 
-LIBRARIES = "torch", "torchvision", "timm", "numpy"  # another version may change a trial's numbers
 SHARE_IT = "Use a shared folder or an s3:// URI, and give each node its credentials"
 
 

@@ -20,6 +20,7 @@ from dabench.orchestrator.execution.faults import CrowdedGpu, Setback, UnfitGpu,
 from dabench.orchestrator.execution.job import Job, Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
+from dabench.orchestrator.execution.ray.session import import_private_ray
 from dabench.orchestrator.execution.shares import describe_shares, shares_for
 from dabench.orchestrator.execution.worker import Attempt
 from dabench.orchestrator.grid.definition import Resources
@@ -82,9 +83,8 @@ class InProcess:
 
     @cached_property
     def _races(self) -> "Races":
-        from dabench.orchestrator.execution.ray.scheduler import (
-            Races,  # importing Ray takes seconds
-        )
+        import_private_ray()  # it takes seconds, and a later grid may start Ray
+        from dabench.orchestrator.execution.ray.scheduler import Races
 
         return Races()
 

@@ -11,10 +11,10 @@ from dabench.orchestrator.grid.definition import Resources
 SMALL_NETWORK, LARGE_NETWORK = Share(cpus=1, gpus=0.25), Share(cpus=2, gpus=1)
 
 
-def smallest_shares(asked: Resources) -> list[Share]:
-    """What a node must at least have to be of use, best first."""
-    choices = [SMALL_NETWORK.gpus, 0] if asked.gpus is None else [asked.gpus]
-    return [Share(asked.cpus or 1, gpus) for gpus in choices]
+def smallest_shares(asked: Resources) -> tuple[Share, Share]:
+    """What a node must have to be of use, and what to ask an autoscaler for if none has that."""
+    least = Share(asked.cpus or 1, asked.gpus or 0)
+    return least, replace(least, gpus=SMALL_NETWORK.gpus) if asked.gpus is None else least
 
 
 def shares_for(asked: Resources, small: Sequence[bool], nodes: Sequence[Share]) -> list[Share]:

@@ -205,20 +205,23 @@ def test_a_local_run_tries_no_address_but_loopback(user):
     if not tools or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("needs ip, strace and a network namespace")
     grid = user.write_grid(methods=["dann"], set={"steps": 4})
-    switches = "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_MODEL_CATALOG_URI", "PYTEST_CURRENT_TEST", "CI"
+    switches = "MLFLOW_", "RAY_", "PYTEST_CURRENT_TEST", "CI"
     subprocess.run(
         [
             *(*isolated, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
             *("strace", "-f", "--seccomp-bpf", "-o", "trace"),
-            *("-e", "trace=execve,bind,connect,sendto,sendmsg,sendmmsg", "-s", "200"),
+            *("-e", "trace=execve,bind,listen,connect,sendto,sendmsg,sendmmsg", "-s", "200"),
             *(*DABENCH, "grid", "run", grid),
         ],
         cwd=user.folder,
-        env={name: value for name, value in user.environment.items() if name not in switches},
+        env={key: value for key, value in user.environment.items() if not key.startswith(switches)},
         check=True,
     )
     trace = (user.folder / "trace").read_text()
     assert "raylet" in trace and "default_worker.py" in trace
+    # An older Ray looks for free ports by binding them. It must not go on to listen there.
+    calls = "\n".join(sorted(trace.splitlines(), key=lambda line: line.split()[0]))
+    trace = re.sub(r'(\d+) +bind\((\d+),.*"0\.0\.0\.0".*\n(?!\1 +listen\(\2,)', "", calls)
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
     assert "127.0.0.1" in {address.removeprefix("::ffff:") for address in addresses}
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

@@ -28,7 +28,7 @@ class AutoscaledCluster:
     def __init__(self, folder, variables, head_cpus=0, version=2, idle_seconds=15):
         port = free_port()
         self.address = f"127.0.0.1:{port}"
-        self.variables = NO_REPORTS | PRIVATE | {"RAY_AUTH_MODE": "token"}
+        self.variables = NO_REPORTS | PRIVATE
         worker = {"CPU": 1, "GPU": 1, "object_store_memory": MEMORY}
         config = {
             "cluster_name": "test",

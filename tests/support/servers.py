@@ -129,7 +129,7 @@ class RayCluster:
     def __init__(self, folder, variables):
         # With this file in its home, Ray does not ask the clouds' metadata addresses.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
-        self.variables = NO_REPORTS | PRIVATE | {"RAY_AUTH_MODE": "token"}
+        self.variables = NO_REPORTS | PRIVATE
         self.family = Family(
             [sys.executable, Path(__file__).with_name("ray_nodes.py")],
             folder / "cluster.log",

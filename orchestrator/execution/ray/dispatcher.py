@@ -19,11 +19,11 @@ from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
 from dabench.orchestrator.execution.ray.gpu_holds import Gpu
+from dabench.retry import RETRIES
 
 if TYPE_CHECKING:
     from dabench.orchestrator.execution.ray.cluster import Cluster
 
-RETRIES = 5  # per trial, after its worker was lost or broken
 MOST_SUSPECTS = 2  # if a trial goes wrong on more GPUs than this, they are not to blame
 LOOK_EVERY = 2  # seconds between two looks at why trials wait
 START_SECONDS = 45  # a new worker may need this long, so a shorter wait for one is not shown
@@ -88,7 +88,8 @@ class Dispatcher:
             shares = dict.fromkeys(job.share for job in self._unplaced.values())
             idle = now - self._last_busy > START_SECONDS
             stuck = (share for share in shares if idle or not self.cluster.nodes_for(share))
-            self.cluster.show_wait(next(stuck, None))
+            waits = (f"Waiting for a node with {share} free; see `ray status`." for share in stuck)
+            self.cluster.show_wait(next(waits, ""))
 
     def _next_attempt(self, job: Job, setback: Setback) -> Job | None:
         """None if the trial has had all its retries."""

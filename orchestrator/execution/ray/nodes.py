@@ -1,23 +1,24 @@
-"""The cluster's nodes that are up, and whether each can run a grid."""
+"""The cluster's nodes that are up, and the way to ask them something."""
 
-import uuid
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 import ray
+from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dabench import __version__
-from dabench.errors import InputError
-from dabench.orchestrator.execution import fitness, gpu
-from dabench.orchestrator.execution.faults import Setback, UnfitWorker
+from dabench.orchestrator.execution.faults import Setback
 from dabench.orchestrator.execution.job import Share
+from dabench.orchestrator.execution.node_checks import Check, Installation, Storage, examine_node
 from dabench.orchestrator.execution.ray.gpu_holds import own_gpu
-from dabench.orchestrator.workspace.storage import Folder
-from dabench.source import source_digest
 
 PATIENCE = 300  # seconds for a node to start Python and import torch from a slow disk
+WAIT_MINUTES = 30  # for a cloud to start a node and install its packages
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,6 @@ class Node:
 
     def refusal(self, problem: str) -> str:
         return f"Node {self.name} cannot run trials: {problem}."
-
-
-@dataclass(frozen=True)
-class NodeReport:
-    problem: str = ""
-    libraries: Mapping[str, str] = field(default_factory=dict)
 
 
 def live_nodes() -> list[Node]:
@@ -49,6 +44,35 @@ def live_nodes() -> list[Node]:
         for node in ray.nodes()
         if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
     ]
+
+
+def nodes_with(share: Share, avoids: Collection[str]) -> list[Node]:
+    return [node for node in live_nodes() if share.fits(node.size) and node.id not in avoids]
+
+
+def wait_for_nodes(
+    least: Share, wanted: Share, avoids: Collection[str], show_wait: Callable[[str], None]
+) -> list[Node]:
+    """The nodes with at least this share. If none is up, it asks for `wanted`, and waits.
+
+    Ray has no public way to tell whether a cluster can grow, or with which nodes.
+    """
+    if nodes := nodes_with(least, avoids):
+        return nodes
+    sizes = "; ".join(sorted({str(node.size) for node in nodes_with(Share(), avoids)}))
+    advice = f"The running ones have {sizes}." if sizes else "None is running."
+    advice += " If none can have a GPU, set `resources: {gpus: 0}`." * (least != wanted)
+    wait = f"Waiting up to {WAIT_MINUTES} minutes for a node with {wanted}; see `ray status`."
+    show_wait(f"{wait} {advice}")
+    request = placement_group(**placement(wanted, avoids))
+    deadline = time.monotonic() + 60 * WAIT_MINUTES
+    try:
+        while not (nodes := nodes_with(least, avoids)) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return nodes
+    finally:
+        remove_placement_group(request)
+        show_wait("")
 
 
 def placement(share: Share, avoids: Collection[str]) -> dict[str, Any]:
@@ -69,65 +93,36 @@ def located(setback: Setback) -> Setback:
     return setback
 
 
-def check_nodes(
-    workspace: Folder, data: Folder, paths: Iterable[str], gpus: bool = False
-) -> list[str]:
-    """Refuse a cluster with a node that could not run the trials. Returns warnings."""
-    warnings, ours = [], _libraries()
-    for node, report in inspect_nodes(live_nodes(), workspace, data, paths, gpus).items():
-        if report.problem:
-            raise InputError(node.refusal(report.problem))
-        warnings += [
-            f"Node {node.name} has {name} {found}, and the driver has {ours[name]}."
-            for name, found in report.libraries.items()
-            if found != ours[name]
-        ]
-    return warnings
-
-
 def inspect_nodes(
-    nodes: list[Node], workspace: Folder, data: Folder, paths: Iterable[str], gpus: bool
-) -> dict[Node, NodeReport]:
-    """A node that goes away in the meantime has no report."""
-    ours, marker = (__version__, source_digest()), f".probe-{uuid.uuid4().hex}"
-    storage = workspace.uri, marker, data.uri, sorted(paths)
-
-    def inspect(has_gpus: bool) -> NodeReport:
-        try:
-            fitness.check_code(*ours)
-            fitness.check_storage(*storage, write=True)
-            if gpus and has_gpus:
-                gpu.check_driver()
-        except UnfitWorker as problem:
-            return NodeReport(str(problem))
-        return NodeReport(libraries=_libraries())
-
-    workspace.write(marker, b"")
-    try:
-        return _ask(nodes, inspect)
-    finally:
-        workspace.remove(marker)
-
-
-def _ask(nodes: list[Node], question: Callable[[bool], NodeReport]) -> dict[Node, NodeReport]:
-    task: Any = ray.remote(num_cpus=0, max_calls=1)(question)
-    asked = {
-        node: task.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
-        ).remote(bool(node.size.gpus))
-        for node in nodes
+    nodes: Sequence[Node], storage: Storage | None, gpus: bool
+) -> dict[Node, list[Check]]:
+    """A node that goes away in the meantime is left out."""
+    examine = partial(examine_node, Installation.here(), storage)
+    answers = ask([(node, partial(examine, int(gpus * node.size.gpus))) for node in nodes])
+    alive = live_nodes()
+    return {
+        node: [found] if isinstance(found, Check) else found
+        for node, found in zip(nodes, answers, strict=True)
+        if node in alive
     }
-    reports = {}
-    for node, answer in asked.items():
-        try:
-            reports[node] = ray.get(answer, timeout=PATIENCE)
-        except ray.exceptions.RayError as error:
-            if node in live_nodes():  # else it was pre-empted
-                cause = str(error).strip().splitlines()[-1].rstrip(".")
-                advice = f"Check that dabench {__version__} is installed there"
-                reports[node] = NodeReport(f"{cause}. {advice}")
-    return reports
 
 
-def _libraries() -> dict[str, str]:
-    return {name: fitness.installed(name) for name in fitness.LIBRARIES}
+def ask(questions: Sequence[tuple[Node, Callable[[], T]]]) -> list[T | Check]:
+    """All at once, each in a new process. They reserve nothing, so a busy node answers too."""
+    task: Any = ray.remote(num_cpus=0, max_calls=1)(lambda question: question())
+    asked = [
+        task.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
+        ).remote(question)
+        for node, question in questions
+    ]
+    return list(map(_answer, asked))
+
+
+def _answer(asked: Any) -> Any:
+    try:
+        return ray.get(asked, timeout=PATIENCE)
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1].rstrip(".")
+        advice = f"Check that the node is up and has dabench {__version__}"
+        return Check("worker", problem=f"{cause}. {advice}")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dabench.log import log
 from dabench.orchestrator.execution.breakpoints import breakpoint_warnings
 from dabench.orchestrator.execution.job import Share
 from dabench.orchestrator.execution.job_queue import JobQueue
@@ -46,7 +47,7 @@ def start_ray(
     show_wait: Callable[[str], None],
 ) -> Iterator[OnRay]:
     for warning in breakpoint_warnings(plan.plugins):
-        say(f"Warning: {warning}")
+        log.warning(warning)
     log_file = workspace.local / "logs" / f"{plan.grid.name}.log"
     with ray_session(address, log_file):
         # Ray reads the session's switches when it is imported, so this import must come later.

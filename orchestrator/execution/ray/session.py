@@ -9,6 +9,7 @@ import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,10 +19,13 @@ from dabench.environment import environment
 from dabench.errors import InputError, RunAborted
 from dabench.orchestrator.execution.interrupts import handlers_kept, hangup_blocked
 from dabench.orchestrator.execution.streams import SafeStream
+from dabench.retry import RETRIES, tries
 
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "file:///disabled"}
+BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, on Linux too
 PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; despite its name, on Linux too
+    BEYOND_LOOPBACK: "0",
+    "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     # Ray would start one worker per CPU in advance. They lack our runtime_env, so none is used.
     "RAY_enable_worker_prestart": "0",
@@ -29,13 +33,13 @@ PRIVATE = {
 }
 LONGEST_LOG = 20_000_000  # characters per run, so that a plugin's printing cannot fill the disk
 LONGEST_TEMP = 25  # bytes. A socket's path may have 103, and our folder and Ray's names add 78.
-STARTS = 3  # Ray gives its own processes 30 seconds to start, which a busy machine may miss
 
 
 @contextmanager
 def ray_session(address: str | None, log_file: Path) -> Iterator[None]:
     """While it lasts, all that Ray and its workers print goes to the log file."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
+    may_start = is_local(address) and import_private_ray()
     with ExitStack() as stack:
         stack.enter_context(environment(NO_REPORTS | (PRIVATE if is_local(address) else {})))
         log: Any = SafeStream(stack.enter_context(_open_log(log_file)), LONGEST_LOG)
@@ -49,9 +53,13 @@ def ray_session(address: str | None, log_file: Path) -> Iterator[None]:
             stack.callback(ray.shutdown)
             try:
                 with handlers_kept():  # Ray sets a SIGTERM handler of its own, which exits
-                    if is_local(address):
+                    if may_start:
                         _start(scratch, log_file)
-                        stack.callback(_end_autoscaler)
+                    elif is_local(address):
+                        raise InputError(
+                            "Ray was imported too early for dabench to keep it on loopback. Start "
+                            f"Python with {BEYOND_LOOPBACK}=0, or call ray.init() yourself."
+                        )
                     else:
                         _join(str(address))
             except SystemExit:
@@ -61,6 +69,15 @@ def ray_session(address: str | None, log_file: Path) -> Iterator[None]:
 
 def is_local(address: str | None) -> bool:
     return not address or address == "local"
+
+
+@cache
+def import_private_ray() -> bool:
+    """Ray reads a switch once, when it is imported. Returns whether it has read ours."""
+    in_time = "ray" not in sys.modules or os.environ.get(BEYOND_LOOPBACK) == "0"
+    with environment(NO_REPORTS | PRIVATE):
+        import ray  # noqa: F401
+    return in_time
 
 
 def _open_log(path: Path) -> TextIO:
@@ -78,14 +95,12 @@ def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def _start(scratch: Path, log_file: Path) -> None:
     import ray
-    from ray._private import ray_constants
 
-    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the switch was set
     # Ray asks the clouds' metadata addresses where it runs, unless its home holds this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = str(Path.home())
     home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    for _ in range(STARTS):
+    for _ in tries():  # Ray gives its own processes 30 seconds, which a busy machine may miss
         try:
             with environment(home), hangup_blocked():
                 ray.init(
@@ -103,18 +118,9 @@ def _start(scratch: Path, log_file: Path) -> None:
             cause = str(error).strip().partition("\n")[0].partition(". ")[0]
             ray.shutdown()
     raise RunAborted(
-        f"Ray did not start in {STARTS} tries: {cause}. If this machine is busy, run the same "
-        f"command later. {log_file} has the details."
+        f"Ray did not start in {RETRIES + 1} tries: {cause}. If this machine is busy, run the "
+        f"same command later. {log_file} has the details."
     )
-
-
-def _end_autoscaler() -> None:
-    """A private Ray's autoscaler only watches. `ray.shutdown` would wait a second for it."""
-    import ray
-
-    node: Any = ray._private.worker._global_node
-    if node:
-        node.kill_monitor(check_alive=False)
 
 
 def _join(address: str) -> None:

@@ -25,8 +25,8 @@ from dabench.orchestrator.workspace.storage import DiskFull, StorageError
 
 def run_jobs(dispatcher: Dispatcher) -> None:
     # Tune may start its pending trials in any order, and each one slows the driver. So it gets
-    # few, unless the cluster has an autoscaler, which adds nodes only for pending trials.
-    pending = max(dispatcher.most_at_once, 64 if dispatcher.cluster.grows else 2)
+    # few, unless the cluster may have an autoscaler, which adds nodes only for pending trials.
+    pending = max(dispatcher.most_at_once, 64 if dispatcher.cluster.joined else 2)
     switches = {
         "TUNE_MAX_PENDING_TRIALS_PG": str(pending),
         "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's handler makes Ctrl-C look like success

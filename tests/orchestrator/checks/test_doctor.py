@@ -11,8 +11,10 @@ import torch
 import dabench
 from dabench.orchestrator.checks import devices as on_node
 from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS
-from dabench.orchestrator.checks.devices import Installation, examine_node, try_methods
-from dabench.orchestrator.checks.storage import marked
+from dabench.orchestrator.checks.devices import try_gpus, try_methods
+from dabench.orchestrator.checks.doctor import _manifests
+from dabench.orchestrator.execution import fitness
+from dabench.orchestrator.execution.node_checks import Installation, examine_node, marked
 from dabench.orchestrator.workspace.storage import Folder
 from support.autoscaled import AutoscaledCluster
 from support.fake_cuda import fake_cuda
@@ -22,13 +24,13 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine w
 HERE = Installation.here()
 
 
-def problems(machine):
-    return {check.name: check.problem for check in machine.failures}
+def problems(checks):
+    return {check.name: check.problem for check in checks if check.problem}
 
 
 @pytest.fixture
 def storage(tmp_path):
-    with marked(Folder(tmp_path / "runs"), Folder(tmp_path / "data")) as found:
+    with marked(Folder(tmp_path / "runs"), Folder(tmp_path / "data"), ()) as found:
         yield found
 
 
@@ -46,37 +48,37 @@ def one_fake_gpu(monkeypatch):
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     monkeypatch.setattr(on_node, "PAPERS_METHODS", ["source_only"])
+    monkeypatch.setattr(on_node, "seconds_per_streamed_jpeg", lambda *_: 1)  # needs CUDA streams
     with fake_cuda():
         yield
 
 
 def test_a_node_like_the_driver_passes_and_no_marker_stays(tmp_path):
-    with marked(Folder(tmp_path / "runs"), Folder(tmp_path / "data")) as storage:
-        node = examine_node("a", 0, HERE, storage)
-    assert [check.name for check in node.checks] == ["dabench", "libraries", "storage"]
-    assert not node.failures
+    with marked(Folder(tmp_path / "runs"), Folder(tmp_path / "data"), ()) as storage:
+        checks = examine_node(HERE, storage, 0)
+    assert [check.name for check in checks] == ["dabench", "libraries", "storage"]
+    assert not problems(checks)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_every_fault_of_a_node_is_named_with_its_remedy(storage, tmp_path):
-    drivers = replace(HERE, source="0" * 16, libraries=HERE.libraries | {"torch": "2.6.0+cpu"})
-    found = problems(examine_node("a", 0, drivers, replace(storage, data=str(tmp_path / "other"))))
+    drivers = replace(HERE, source="0" * 16, libraries=HERE.libraries | {"torch": "2.6.0"})
+    found = problems(examine_node(drivers, replace(storage, data=str(tmp_path / "other")), 0))
     assert HERE.source in found["dabench"] and "0" * 16 in found["dabench"]
     assert found["libraries"].endswith("pip install torch==2.6.0")
     assert "cannot see the prepared data" in found["storage"]
 
 
-def test_another_build_of_the_same_pytorch_is_no_fault():
-    build = f"{torch.__version__.partition('+')[0]}+other"
-    drivers = replace(HERE, libraries=HERE.libraries | {"torch": build})
-    assert not examine_node("a", 0, drivers, None).failures
+def test_another_build_of_the_same_pytorch_is_no_fault(monkeypatch):
+    monkeypatch.setattr(fitness, "version", lambda name: f"{HERE.libraries[name]}+other")
+    assert not problems(examine_node(HERE, None, 0))
 
 
 def test_a_data_folder_that_holds_data_is_only_read(quickstart_data, tmp_path):
-    before = sorted(quickstart_data.iterdir())
-    with marked(Folder(tmp_path), Folder(quickstart_data)) as storage:
+    before, data = sorted(quickstart_data.iterdir()), Folder(quickstart_data)
+    with marked(Folder(tmp_path), data, _manifests(data)) as storage:
         assert sorted(quickstart_data.iterdir()) == before
-        assert "quickstart/tilted.json" in storage.data_paths
+        assert "quickstart/tilted.json" in storage.paths
 
 
 @no_gpu
@@ -85,7 +87,7 @@ def test_a_gpu_that_pytorch_cannot_use_is_named_with_its_driver(tmp_path, monkey
     program.write_text("#!/bin/sh\necho 'NVIDIA A10G, 535.1'\necho 'NVIDIA A10G, 535.1'\n")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    [problem] = problems(examine_node("a", 2, HERE, None)).values()
+    [problem] = problems(examine_node(HERE, None, 2)).values()
     assert problem.startswith("Ray counts GPU 0, GPU 1 (NVIDIA A10G, driver 535.1), but PyTorch")
 
 
@@ -96,9 +98,9 @@ def test_one_broken_gpu_fails_alone(one_fake_gpu, monkeypatch):
         return 2**30, 24 * 2**30
 
     monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
-    node = examine_node("a", 3, HERE, None)
-    assert list(problems(node)) == ["GPU 0"] and "ECC" in problems(node)["GPU 0"]
-    assert node.devices == {"Fake A10G": 1}
+    checks, kinds = try_gpus(3)
+    assert list(problems(checks)) == ["GPU 0"] and "ECC" in problems(checks)["GPU 0"]
+    assert kinds == {"Fake A10G": 1}
 
 
 @pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
@@ -113,7 +115,7 @@ def test_a_gpu_with_wrong_gradients_or_pixels_fails(one_fake_gpu, wrong, monkeyp
     monkeypatch.setattr(torch, "relu", relu_with_a_wrong_gradient)
     monkeypatch.setattr(on_node, "decode_on", lambda _, *rows: decode("cpu", *rows) // (1 + wrong))
     node = try_methods("a", 0)
-    assert list(problems(node)) == (["source_only", "JPEG"] if wrong else [])
+    assert list(problems(node.checks)) == (["source_only", "JPEG"] if wrong else [])
     [comparison] = node.comparisons
     assert comparison.agrees != wrong and "3 MiB" in str(comparison)
 

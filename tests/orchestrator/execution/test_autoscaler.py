@@ -1,7 +1,5 @@
 """Grids on a cluster that Ray's real autoscaler grows from no workers, with logical GPUs."""
 
-import time
-
 import psutil
 import pytest
 
@@ -37,10 +35,12 @@ def waiting_workers(user, driver, count):
 def test_a_grid_scales_up_from_zero_loses_a_node_and_scales_down(user, new_cluster, head_cpus):
     cluster = new_cluster(head_cpus=head_cpus)
     assert not cluster.nodes()
-    grid = user.write_grid(methods=["waits"], seeds=2, set=TINY)
+    resources = {"gpus": 1} if head_cpus else {}
+    grid = user.write_grid(methods=["waits"], seeds=2, set=TINY, resources=resources)
     (no_capacity := user.folder / "no-capacity").touch()
     driver = user.start("grid", "run", grid, "--checkpoint-every", 0.01)
-    driver.wait_for_line(r"Waiting for a node with 1 CPU and 0.25 GPU.*InsufficientCapacity")
+    driver.wait_for_line("Waiting up to 30 minutes for a node with 1 CPU and .* GPU")
+    driver.wait_for((user.folder / "refused").exists, "a failed launch")
     no_capacity.unlink()
 
     first, second = waiting_workers(user, driver, 2)
@@ -68,16 +68,8 @@ def test_the_autoscaler_replaces_an_unfit_node(user, new_cluster):
     assert driver.wait() == 0, driver.log.read_text()
 
 
-def test_a_request_that_the_autoscaler_cannot_meet_is_refused_at_once(user, new_cluster):
-    cluster = new_cluster()
-    grid = user.write_grid(methods=["source_only"], set=TINY, resources={"cpus": 2})
-    started = time.monotonic()
-    assert "no node can give that" in user.run("grid", "run", grid, exits=2).stderr
-    assert time.monotonic() - started < 120 and not cluster.nodes()  # not after two time-outs
-
-
 def test_the_older_autoscaler_is_asked_too_and_a_gpu_without_cuda_is_refused(user, new_cluster):
-    new_cluster({"CUDA_VISIBLE_DEVICES": "99"}, head_cpus=1, version=1, idle_seconds=300)
+    new_cluster({"CUDA_VISIBLE_DEVICES": "99"}, version=1, idle_seconds=300)
     grid = user.write_grid(methods=["source_only"], set=TINY)
     refusal = user.run("grid", "run", grid, exits=2).stderr
     assert "cannot use its GPU" in refusal and "resources: {gpus: 0}" in refusal

@@ -97,9 +97,11 @@ def test_trials_land_on_both_nodes_each_with_its_gpu_share(user, cluster, s3, ml
     assert not any(s3.secret.encode() in content for content in kept)
 
 
-def test_a_request_that_no_node_can_meet_is_refused(user):
-    grid = user.write_grid(**GRID, resources={"cpus": 3})
-    assert "no node can give that" in user.run("grid", "run", grid, exits=2).stderr
+def test_a_request_that_no_node_meets_says_what_the_nodes_have(user):
+    driver = user.start("grid", "run", user.write_grid(**GRID, resources={"cpus": 3}))
+    driver.wait_for_line("for a node with 3 CPUs.* have 2 CPUs and 2 GPUs")
+    driver.press_ctrl_c()
+    assert driver.wait() == 130
 
 
 def test_a_node_that_cannot_reach_the_workspace_is_caught_before_training(user, cluster, s3):

@@ -8,7 +8,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import ray
 import yaml
 from jsonschema import ValidationError
 from ray.autoscaler._private.kuberay.autoscaling_config import (
@@ -54,7 +53,6 @@ def test_rays_autoscaler_reads_gpu_workers_from_the_kuberay_example():
     head, worker = _derive_autoscaling_config_from_ray_cr(cluster)["available_node_types"].values()
     assert head["resources"]["CPU"] == 0
     assert worker["min_workers"] == 0 and worker["resources"]["GPU"] > 1
-    assert cluster["spec"]["rayVersion"].split(".")[:2] == ray.__version__.split(".")[:2]
 
 
 def write_wheel(folder, name, version, code, metadata=""):

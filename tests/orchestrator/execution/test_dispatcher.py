@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dabench.errors import RunAborted
+from dabench.errors import InputError, RunAborted
+from dabench.log import warnings_to
 from dabench.orchestrator.execution import monitor as monitor_module
 from dabench.orchestrator.execution.faults import (
     BrokenWorker,
@@ -19,13 +20,17 @@ from dabench.orchestrator.execution.faults import (
 from dabench.orchestrator.execution.job import Job, Share
 from dabench.orchestrator.execution.job_queue import JobQueue
 from dabench.orchestrator.execution.monitor import Monitor
+from dabench.orchestrator.execution.node_checks import Check
 from dabench.orchestrator.execution.ray import cluster as cluster_module
+from dabench.orchestrator.execution.ray import nodes as nodes_module
 from dabench.orchestrator.execution.ray.cluster import Cluster
-from dabench.orchestrator.execution.ray.dispatcher import RETRIES, Dispatcher
-from dabench.orchestrator.execution.ray.nodes import Node, NodeReport
+from dabench.orchestrator.execution.ray.dispatcher import Dispatcher
+from dabench.orchestrator.execution.ray.nodes import Node
+from dabench.orchestrator.grid.definition import Resources
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.trial.sharing import SharedStage
 from dabench.orchestrator.workspace.workspace import Workspace
+from dabench.retry import RETRIES
 from support.trials import plan_trial
 
 STAGE = SharedStage("source", 2)
@@ -49,7 +54,7 @@ class Run:
         self.workspace, self.said, self.waits, self.told = Workspace(folder), [], [], {}
         self.nodes = [Node(name, name, Share(4, 1)) for name in "ab"]
         self.problems = {}  # what the driver finds if it inspects a node
-        self.held = []
+        self.held, self.asked = [], []
         jobs = [Job(replace(spec, seed=s), "", "", Share(1, 0.25), shared=STAGE) for s in (0, 1)]
         store = self.workspace.folder
         cluster = Cluster(True, store, store, [], self.said.append, self.waits.append)
@@ -57,7 +62,7 @@ class Run:
         self.dispatcher = Dispatcher(JobQueue(jobs, store), cluster, monitor, Path("grid.log"))
 
     def inspect(self, nodes, *_):
-        return {node: NodeReport(self.problems.get(node.id, "")) for node in nodes}
+        return {node: self.problems.get(node.id, []) for node in nodes}
 
     def attempt(self, setback, node="a", gpu="0"):
         job, setback.node, setback.gpu = self.dispatcher.next_job(), node, gpu
@@ -69,11 +74,14 @@ class Run:
 @pytest.fixture
 def run(tmp_path, quickstart_data, monkeypatch):
     made = Run(tmp_path, plan_trial(quickstart_data, "source_only"))
-    monkeypatch.setattr(cluster_module, "live_nodes", lambda: made.nodes)
+    monkeypatch.setattr(nodes_module, "live_nodes", lambda: made.nodes)
     monkeypatch.setattr(cluster_module, "inspect_nodes", made.inspect)
-    monkeypatch.setattr(cluster_module, "read_scaling", lambda: None)
+    monkeypatch.setattr(nodes_module, "placement_group", lambda **asked: made.asked.append(asked))
+    monkeypatch.setattr(nodes_module, "remove_placement_group", lambda _: None)
+    monkeypatch.setattr(nodes_module, "WAIT_MINUTES", 0)
     monkeypatch.setattr(cluster_module, "Hold", partial(Hold, made.held))
-    return made
+    with warnings_to(made.said.append):
+        yield made
 
 
 def test_a_retried_job_still_stores_its_stage_and_the_other_still_waits_for_it(run):
@@ -103,15 +111,13 @@ def test_an_unfit_node_is_left_out_and_costs_no_retry(run):
         run.attempt(UnfitWorker("it has no driver"))
     job = run.dispatcher.next_job()
     assert (job.spec.seed, job.avoids) == (0, {"a"})
-    assert run.said == [
-        "Warning: Node a cannot run trials: it has no driver. This run leaves it out."
-    ]
+    assert run.said == ["Node a cannot run trials: it has no driver. This run leaves it out."]
     with pytest.raises(RunAborted, match=r"Node b .* no driver either\. No other node"):
         run.dispatcher.cluster.leave_out("b", "no driver either", job.share)
 
 
 def test_a_node_on_which_workers_cannot_start_is_found_by_the_driver(run):
-    run.problems["b"] = "No module named 'dabench'"
+    run.problems["b"] = [Check("worker", problem="No module named 'dabench'")]
     run.attempt(LostWorker(), node="")
     assert run.dispatcher.next_job().avoids == {"b"}
 
@@ -152,7 +158,26 @@ def test_a_job_that_no_node_can_take_says_what_it_waits_for(run):
     run.nodes.clear()
     run.dispatcher.next_job()
     run.dispatcher.tick()
-    assert run.waits == ["Waiting for a node with 1 CPU and 0.25 GPU free."]
+    assert run.waits == ["Waiting for a node with 1 CPU and 0.25 GPU free; see `ray status`."]
+
+
+@pytest.mark.parametrize(
+    ("resources", "up", "asked"),
+    [({}, [], 0.25), ({"gpus": 0}, [], 0), ({"gpus": 1}, [Node("a", "a", Share(4))], 1)],
+)
+def test_a_node_that_is_asked_for_and_never_comes_is_an_error(run, resources, up, asked):
+    run.nodes[:] = up
+    with pytest.raises(InputError, match="no node can give that"):
+        run.dispatcher.cluster.prepare(Resources(**resources), [True])
+    assert [request["bundles"][0].get("GPU", 0) for request in run.asked] == [asked]
+    assert "ray status" in run.waits[0] and ("gpus: 0" in run.waits[0]) == (not resources)
+
+
+def test_a_cluster_of_cpus_is_used_at_once_and_other_libraries_only_get_a_warning(run):
+    run.nodes[:] = [Node("a", "a", Share(4))]
+    run.problems["a"] = [Check("libraries", problem="it has torch 2.6")]
+    assert run.dispatcher.cluster.prepare(Resources(), [True]) == [Share(1, 0)]
+    assert not run.asked and run.said[-1] == "Node a: it has torch 2.6"
 
 
 def test_a_worker_whose_heartbeat_has_stopped_is_reported(run, monkeypatch):

@@ -1,16 +1,21 @@
 """How Ray is asked to start. `test_faults.py` has the starts that really fail."""
 
 import os
+import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 import ray
 
-from dabench.errors import RunAborted
+import dabench
+from dabench.errors import InputError, RunAborted
 from dabench.orchestrator.execution.interrupts import signals_as_interrupt
-from dabench.orchestrator.execution.ray.session import STARTS, ray_session
+from dabench.orchestrator.execution.ray import session
+from dabench.orchestrator.execution.ray.session import BEYOND_LOOPBACK, ray_session
 from dabench.orchestrator.execution.streams import SafeStream
+from dabench.retry import RETRIES
 
 
 @pytest.mark.parametrize(("platform", "gpus"), [("darwin", 0), ("linux", None)])
@@ -28,10 +33,25 @@ def test_a_ray_that_never_starts_is_one_line(tmp_path, monkeypatch):
         raise Exception("The current node timed out during startup. This could happen\nbecause")
 
     monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr("dabench.retry.FIRST_PAUSE", 0)
     with pytest.raises(RunAborted) as raised, ray_session(None, tmp_path / "log"):
         pass
     assert "timed out during startup. If this machine is busy" in str(raised.value)
-    assert (tmp_path / "log").read_text().count("Traceback") == STARTS
+    assert (tmp_path / "log").read_text().count("Traceback") == RETRIES + 1
+
+
+def test_a_ray_that_was_imported_without_the_switch_is_not_started(tmp_path, monkeypatch):
+    monkeypatch.setattr(ray, "init", pytest.fail)
+    monkeypatch.delenv(BEYOND_LOOPBACK)
+    monkeypatch.setattr(session, "import_private_ray", session.import_private_ray.__wrapped__)
+    with pytest.raises(InputError, match=f"{BEYOND_LOOPBACK}=0"), ray_session(None, tmp_path / "l"):
+        pass
+
+
+def test_dabench_uses_no_private_part_of_ray():
+    files = list((Path(dabench.__file__).parent / "orchestrator").rglob("*.py"))
+    private = r"\bray(\.\w+)*\.(_|experimental|core|autoscaler)"
+    assert files and not [file for file in files if re.search(private, file.read_text())]
 
 
 @pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN], ids=["usual", "nohup"])

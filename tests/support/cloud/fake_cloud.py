@@ -1,6 +1,6 @@
 """Ray's fake node provider, with faults that a test switches on by files in the folder SIGNALS.
 
-no-capacity     launches fail while it exists
+no-capacity     launches fail while it exists, and leave the file `refused`
 second-unfit    the second node lacks the pretend GPUs, so PyTorch cannot use its GPU
 """
 
@@ -18,6 +18,7 @@ class FakeCloud(FakeMultiNodeProvider):
     def _create_node_with_resources_and_labels(self, *arguments):
         signals, variables = Path(os.environ["SIGNALS"]), {}
         if (signals / "no-capacity").exists():
+            (signals / "refused").touch()
             raise NodeLaunchException("InsufficientCapacity", "There are no spot nodes.", None)
         self.launched += 1
         if self.launched == 2 and (signals / "second-unfit").exists():
