@@ -1,7 +1,6 @@
 """Downloads a file from one of its addresses. A broken transfer goes on from where it stopped."""
 
 import hashlib
-import time
 from pathlib import Path
 
 import requests
@@ -10,8 +9,8 @@ from tqdm import tqdm
 from dabench.datasets.store.integrity import file_digest
 from dabench.datasets.suite import PublishedFile
 from dabench.errors import InputError
+from dabench.retry import tries
 
-PAUSES = (0.0, 1.0, 4.0)  # seconds to wait before each try of the addresses
 TIMEOUT = 30
 CHUNK = 2**20
 START = 1024  # bytes that are enough to tell a web page from a file
@@ -29,8 +28,7 @@ def download(file: PublishedFile, folder: Path) -> Path:
         return path
     folder.mkdir(parents=True, exist_ok=True)
     failures: dict[str, str] = {}
-    for pause in PAUSES:
-        time.sleep(pause)
+    for _ in tries():
         for url in file.urls:
             try:
                 _Transfer(file, url, folder).finish().replace(path)

@@ -1,24 +1,23 @@
 """Writing a store: it is built in a scratch folder, and appears whole or not at all."""
 
 import shutil
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from dabench.datasets.pictures.images import LEAST_CONTRAST, blank_warning
-from dabench.datasets.prepare.decoding import Decoded, decode_all
-from dabench.datasets.store.integrity import INDEX, PIXELS, file_digest, fingerprint_of
-from dabench.datasets.store.manifest import (
+from dabench.atomic import write_whole
+from dabench.datasets.decoding import Decoded, decode_all
+from dabench.datasets.images import LEAST_CONTRAST, blank_warning
+from dabench.datasets.integrity import INDEX, PIXELS, file_digest, fingerprint_of
+from dabench.datasets.manifest import (
     FORMAT,
     INNER_COPY,
     SCALED_FORMAT,
@@ -30,6 +29,7 @@ from dabench.datasets.store.manifest import (
 )
 from dabench.datasets.suite import UNLABELLED, Domain, Example, LazyExamples
 from dabench.errors import InputError
+from dabench.locks import locked
 from dabench.log import log
 
 
@@ -52,22 +52,13 @@ def scratch_folder(data_dir: Path, suite: str) -> Iterator[Path]:
     folder = data_dir / suite
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
+        with locked(folder / ".lock", f"preparing {suite}"):
             for stale in folder.glob(".scratch-*/"):
                 shutil.rmtree(stale)
             with tempfile.TemporaryDirectory(dir=folder, prefix=".scratch-") as scratch:
                 yield Path(scratch)
     except OSError as error:  # a full disk, or a folder that may not be read or written
         raise InputError(f"Cannot prepare {suite} in {data_dir}: {error}") from error
-
-
-def _locked(folder: Path) -> AbstractContextManager[object]:
-    lock = FileLock(folder / ".lock")
-    try:
-        return lock.acquire(blocking=False)
-    except Timeout:
-        print(f"Waiting for another process that is preparing {folder.name}.", file=sys.stderr)
-        return lock.acquire()
 
 
 def stage(
@@ -120,12 +111,11 @@ def commit(staged: Path, manifest: Manifest, data_dir: Path) -> None:
     folder = data_dir / store_path(suite, domain, manifest.fingerprint)
     pointer = data_dir / manifest_path(suite, domain)
     write_manifest(staged / INNER_COPY, manifest)
-    new_pointer = shutil.copy(staged / INNER_COPY, f"{staged}.json")
     if folder.exists():  # the same pixels, but perhaps other file names or another origin
         pointer.unlink(missing_ok=True)
         folder.rename(f"{staged}.old")
     staged.rename(folder)
-    Path(new_pointer).replace(pointer)
+    write_whole(pointer, (folder / INNER_COPY).read_bytes())
     remove_stores(data_dir / suite, domain, keep=folder)
 
 

@@ -7,15 +7,10 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from dabench.datasets.files.archives import is_archive, unpack
-from dabench.datasets.files.folders import is_clutter
-from dabench.datasets.prepare.staging import (
-    commit,
-    remove_stores,
-    scratch_folder,
-    stage,
-    unreadable_error,
-)
+from dabench.atomic import write_whole
+from dabench.datasets.archives import is_archive, unpack
+from dabench.datasets.files import is_clutter
+from dabench.datasets.manifest import Manifest, manifest_path, stores_in
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.manifest import Manifest, manifest_path, stores_in
 from dabench.datasets.suite import UNLABELLED, Domain, Example
@@ -128,8 +123,7 @@ def _replace_suite(
 ) -> None:
     for manifest in manifests:
         commit(staged / manifest.domain, manifest, data_dir)
-    (staged / FILE).write_text(json.dumps(asdict(definition)))
-    (staged / FILE).replace(data_dir / name / FILE)
+    write_whole(data_dir / name / FILE, json.dumps(asdict(definition)).encode())
     for dropped in set(stores_in(data_dir / name).values()) - set(definition.domains):
         (data_dir / manifest_path(name, dropped)).unlink(missing_ok=True)
         remove_stores(data_dir / name, dropped)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable
 from functools import cached_property
 from typing import TypeVar
 
+from dabench.atomic import is_staged
 from dabench.orchestrator.records.checksum import load_checked
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
@@ -18,7 +19,7 @@ from dabench.orchestrator.workspace.parts import (
     parts_of_grid,
     parts_used_by,
 )
-from dabench.orchestrator.workspace.storage import FileInfo, Folder, is_staged
+from dabench.orchestrator.workspace.storage import FileInfo, Folder
 from dabench.orchestrator.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -42,10 +43,6 @@ class Inventory:
         self.results = self._read(
             self._trial_files("attempt.json", "result.json"), Result.from_json
         )
-        for trial, result in self.results.items():
-            self.results[trial] = result and workspace.unless_silent(
-                f"{trial}/attempt.json", result
-            )
         self._specs = self._read(self._trial_files("spec.json"), _parse_spec)
 
     def size(self, parts: Iterable[str]) -> int:
@@ -96,8 +93,7 @@ class Inventory:
     @cached_property
     def busy(self) -> set[str]:
         """The parts that running commands need. Any of them may be writing a file."""
-        writing = {UNFINISHED} if self.claims.uses or self._training else set()
-        return self.claims.parts | self._training | writing
+        return self.claims.parts | ({UNFINISHED} if self.claims.uses else set())
 
     @cached_property
     def unlisted(self) -> set[str]:
@@ -108,15 +104,6 @@ class Inventory:
     def users(self) -> Counter[str]:
         """Per part, the number of grids that use it."""
         return Counter(part for name in self.grids for part in self.parts_of(name))
-
-    def is_running(self, grid: str) -> bool:
-        """An older dabench makes no claim, but its trials say that they are running."""
-        unclaimed = self._training - self.claims.parts
-        return grid in self.claims.grids or bool(unclaimed and unclaimed & self.listed_by(grid))
-
-    @cached_property
-    def _training(self) -> set[str]:
-        return {t for t, result in self.results.items() if result and result.status == "running"}
 
     @cached_property
     def _logs(self) -> dict[str, FileInfo]:

@@ -31,7 +31,7 @@ def list_grids(inventory: Inventory) -> list[ListedGrid]:
 
 def _listed(inventory: Inventory, name: str) -> ListedGrid:
     parts, states = inventory.parts_of(name), _trial_states(inventory, name)
-    if inventory.is_running(name):
+    if name in inventory.claims.grids:
         state = "running"
     elif inventory.grids[name] is None:
         state = "damaged"

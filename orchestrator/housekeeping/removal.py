@@ -103,7 +103,7 @@ def _refuse_doubt(inventory: Inventory, names: Sequence[str], weights_only: bool
                 "Try again in a moment."
             )
     for name in names:
-        if inventory.is_running(name):
+        if name in inventory.claims.grids:
             raise InputError(
                 f"{name} is running, so nothing was deleted. Stop it first. "
                 "A run that was killed counts as running for up to a minute."

@@ -7,10 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from dabench.environment import environment
 from dabench.errors import InputError
+from dabench.locks import locked
 from dabench.orchestrator.tracking.database import (
     REBUILD,
     check_database,
@@ -61,18 +60,20 @@ def own_store(workspace: Workspace) -> str:
 def open_client(workspace: Workspace, uri: str | None) -> Any:
     os.environ.update(DEFAULTS | dict(os.environ) | NO_CONTACT)  # before MLflow is imported
     from mlflow import MlflowClient
+    from mlflow.entities import ViewType
 
-    with lock(workspace, "open"):  # two processes that create one database at once can crash
+    with locked(lock_file(workspace, "open")):  # two that create one database at once can crash
         if not uri:
             check_database(database_of(workspace))
         try:
             if not uri:
                 create_whole(database_of(workspace), lambda new: MlflowClient(f"sqlite:///{new}"))
             client = MlflowClient(uri or own_store(workspace))
+            if not uri:
+                experiments = client.search_experiments(ViewType.ALL)
+                follow_move(database_of(workspace), [e.artifact_location for e in experiments])
         except Exception as error:  # each of MLflow's back ends has its own kinds of error
             raise InputError(f"{explain(error, workspace, uri)}.") from error
-        if not uri:
-            follow_move(database_of(workspace))
     return client
 
 
@@ -82,9 +83,8 @@ def patient() -> AbstractContextManager[None]:
     return environment({name: FOR_UPLOADS[name] for name in ours})
 
 
-def lock(workspace: Workspace, name: str) -> FileLock:
-    (folder := workspace.local / ".locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / f"mlflow-{name}.lock", thread_local=False)
+def lock_file(workspace: Workspace, name: str) -> Path:
+    return workspace.local / ".locks" / f"mlflow-{name}.lock"
 
 
 def explain(error: Exception, workspace: Workspace, uri: str | None) -> str:

@@ -1,9 +1,10 @@
-"""Looks after the workspace's own `mlflow.db`, in the ways that MLflow's API cannot."""
+"""Looks after the workspace's own `mlflow.db` as a file. Its tables are MLflow's business."""
 
+import re
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -12,13 +13,6 @@ from dabench.errors import InputError
 REBUILD = "Delete it, then run `dabench sync NAME` for each grid."
 PATIENCE_SECONDS = 60  # another process may be writing
 NOT_DAMAGE = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY
-# MLflow stores absolute addresses of artifacts in these columns.
-ADDRESSES = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
 
 
 def create_whole(database: Path, create: Callable[[Path], object]) -> None:
@@ -44,27 +38,26 @@ def check_database(database: Path) -> None:
         if getattr(error, "sqlite_errorcode", None) in NOT_DAMAGE:
             raise InputError(f"Cannot use {database}: {error}.") from error
         is_intact = False
-    if not is_intact:
+    if not (is_intact and database.stat().st_size):
         raise InputError(f"{database} is damaged. {REBUILD}")
 
 
-def follow_move(database: Path) -> None:
-    """After a workspace was moved or copied, point MLflow at the artifacts in their new place."""
+def follow_move(database: Path, addresses: Iterable[str]) -> None:
+    """MLflow keeps the absolute addresses of artifacts, and has no call that changes them.
+
+    So after a workspace was moved or copied, this restores a dump that has the new address.
+    """
     new = f"{(database.parent / 'mlartifacts').as_uri()}/"
-    try:
-        with closing(sqlite3.connect(database, PATIENCE_SECONDS)) as connection, connection:
-            locations = connection.execute(
-                "SELECT artifact_location FROM experiments "
-                "WHERE artifact_location LIKE 'file:%/mlartifacts/%'"
-            )
-            for old in {f"{location.rpartition('/')[0]}/" for (location,) in locations} - {new}:
-                for table, column in ADDRESSES.items():
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column}, 1, length(:old)) = :old",
-                        {"old": old, "new": new},
-                    )
-    except sqlite3.DatabaseError as error:
-        # A read-only copy can still be looked at. Only its artifacts stay at the old address.
-        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_READONLY:
-            raise InputError(f"Cannot use {database}: {error}.") from error
+    found = (re.match("file:.*/mlartifacts/", address) for address in addresses)
+    for old in {match[0] for match in found if match} - {new}:
+        with (
+            closing(sqlite3.connect(database, PATIENCE_SECONDS)) as stored,
+            closing(sqlite3.connect(":memory:")) as mended,
+        ):
+            mended.executescript("\n".join(stored.iterdump()).replace(old, new))
+            try:
+                mended.backup(stored)
+            except sqlite3.OperationalError as error:
+                # A read-only copy can still be looked at. Its artifacts stay at the old address.
+                if error.sqlite_errorcode != sqlite3.SQLITE_READONLY:
+                    raise

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
+from dabench.locks import lock_at
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
@@ -14,7 +15,7 @@ from dabench.orchestrator.tracking.client import (
     check_uri,
     experiment_name,
     explain,
-    lock,
+    lock_file,
     open_client,
 )
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -55,12 +56,11 @@ class Tracker:
         return self._problem
 
     def _work(self) -> None:
-        writer = None
+        # One writer per experiment. Otherwise two processes could both create a run.
+        writer = lock_at(lock_file(self._workspace, f"grid-{self._name}"))
         while True:
             final = self._final
             try:
-                # One writer per experiment. Otherwise two processes could both create a run.
-                writer = writer or lock(self._workspace, f"grid-{self._name}")
                 if not writer.is_locked:
                     writer.acquire(timeout=PAUSE_SECONDS)
                 self._flush(final)
@@ -71,8 +71,7 @@ class Tracker:
             if final:
                 break
             self._finishing.wait(PAUSE_SECONDS)
-        if writer:
-            writer.release()
+        writer.release()
 
     def _flush(self, final: Tables | None) -> None:
         experiment = self._experiment = self._experiment or self._open()

@@ -17,9 +17,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dabench.errors import InputError, RunAborted
+from dabench.locks import is_held, lock_at
 from dabench.orchestrator.records.result import SILENCE_SECONDS
 from dabench.orchestrator.workspace.storage import StorageError
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -58,7 +57,7 @@ class Claim:
 
     def __init__(self, workspace: Workspace, kind: str) -> None:
         self._workspace, self._file = workspace, f".locks/{kind}-{_host()}-{uuid.uuid4().hex}.claim"
-        self._lock = _lock_of(workspace, self._file)
+        self._lock = lock_at(_lock_of(workspace, self._file))
         self._content, self._renewed = b"", 0.0
         self._writing, self._ended = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_renewing, daemon=True)
@@ -77,8 +76,8 @@ class Claim:
         if is_first := self._thread.ident is None:
             try:
                 self._lock.acquire()
-            except (OSError, NotImplementedError):  # some network file systems have no locks
-                _remove_lock(self._lock)
+            except OSError:  # others then go by the claim's age
+                _remove_lock(self._workspace, self._file)
         self._content = content
         self._renew()
         if is_first:
@@ -98,7 +97,7 @@ class Claim:
             with self._writing, suppress(StorageError):  # if it stays, it expires
                 self._workspace.folder.remove(self._file)
         self._lock.release()
-        _remove_lock(self._lock)
+        _remove_lock(self._workspace, self._file)
 
     @property
     def _is_late(self) -> bool:
@@ -152,13 +151,11 @@ def read_claims(workspace: Workspace, own: str | None = None) -> Claims:
         if file == own or not (named := re.fullmatch(CLAIM_FILE, file)):
             continue
         kind, host = named.groups()
-        lock = _lock_of(workspace, file)
-        held = _is_held(lock) if host == _host() else None
-        if not (folder.now() - info.modified < SILENCE_SECONDS if held is None else held):
+        if not _is_alive(workspace, file, host == _host(), info.modified):
             if own:
                 with suppress(StorageError):
                     folder.remove(file)
-                    _remove_lock(lock)
+                    _remove_lock(workspace, file)
         elif kind == "delete":
             is_deleting = True
         elif (content := folder.read(file)) is not None:
@@ -178,24 +175,18 @@ def _host() -> str:
     return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 
 
-def _lock_of(workspace: Workspace, claim_file: str) -> FileLock:
+def _is_alive(workspace: Workspace, claim_file: str, is_here: bool, renewed: float) -> bool:
     """On one machine, a lock tells a killed command from a suspended one, and does so at once."""
-    return FileLock(workspace.local / f"{claim_file}.lock", thread_local=False)
+    with suppress(OSError):  # the workspace may only be read
+        if is_here and (lock := _lock_of(workspace, claim_file)).exists():
+            return is_held(lock)
+    return workspace.folder.now() - renewed < SILENCE_SECONDS
 
 
-def _is_held(lock: FileLock) -> bool | None:
-    """None if the lock cannot tell."""
-    if not Path(lock.lock_file).exists():
-        return None
-    try:
-        with lock.acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
-    except (OSError, NotImplementedError):
-        return None
+def _lock_of(workspace: Workspace, claim_file: str) -> Path:
+    return workspace.local / f"{claim_file}.lock"
 
 
-def _remove_lock(lock: FileLock) -> None:
+def _remove_lock(workspace: Workspace, claim_file: str) -> None:
     with suppress(OSError):
-        Path(lock.lock_file).unlink()
+        _lock_of(workspace, claim_file).unlink()

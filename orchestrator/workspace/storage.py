@@ -3,9 +3,7 @@
 import errno
 import hashlib
 import os
-import re
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,9 +14,8 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path
 
+from dabench.atomic import is_staged, staged_beside, write_whole
 from dabench.errors import InputError
-
-STAGED = r"\.[0-9a-f]{32}\.part"  # the name of a file until it is whole
 
 
 class StorageError(InputError):
@@ -77,8 +74,7 @@ class Folder:
             if self.remote:
                 self._fs.pipe_file(self._path(name), content)
             else:
-                with self._staged(name, content) as staged:
-                    staged.replace(self._path(name))
+                write_whole(Path(self._path(name)), content)
 
     def create(self, name: str, content: bytes) -> bool:
         """Writes a file unless it exists. If several processes try, exactly one gets True."""
@@ -87,8 +83,7 @@ class Folder:
                 if self.remote:
                     self._fs.pipe_file(self._path(name), content, mode="create")
                 else:
-                    with self._staged(name, content) as staged:
-                        os.link(staged, self._path(name))
+                    write_whole(Path(self._path(name)), content, os.link)
             except OSError:
                 # If the file exists, s3fs raises FileExistsError on AWS but another error on MinIO.
                 if self.exists(name):
@@ -118,7 +113,7 @@ class Folder:
 
     @cached_property
     def _clock_lead(self) -> float:
-        probe = f".locks/clock-{uuid.uuid4().hex}"
+        probe = staged_beside(Path("clock")).name
         try:
             self.write(probe, b"")
             with self._explained():
@@ -186,19 +181,6 @@ class Folder:
                     yield f"{folder}/{entry.name}", FileInfo(found.st_size, found.st_mtime)
 
     @contextmanager
-    def _staged(self, name: str, content: bytes) -> Iterator[Path]:
-        staged = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}.part")
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with staged.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            yield staged
-        finally:
-            staged.unlink(missing_ok=True)
-
-    @contextmanager
     def _explained(self, written_to: Path | None = None) -> Iterator[None]:
         try:
             yield
@@ -209,11 +191,6 @@ class Folder:
                     "or move the folder to a larger disk, and run the same command again."
                 ) from error
             raise StorageError(f"Cannot use {self.uri}: {error}") from error
-
-
-def is_staged(name: str) -> bool:
-    """Whether this file is being written, or its writer was killed."""
-    return bool(re.fullmatch(STAGED, name.rpartition("/")[2]))
 
 
 def write_file(path: Path, content: bytes) -> None:

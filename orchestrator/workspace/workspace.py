@@ -23,7 +23,7 @@ from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_f
 
 # Format 2 only adds fields and files. The number stops the first release from reading them,
 # because it would take a result with a new field for a damaged one, and advise deleting it.
-FORMAT = 2
+FORMAT = 3
 CHECKPOINTS = r"checkpoint-\d+"
 LEFTOVERS = rf"{CHECKPOINTS}|attempt\.json|\..*\.part|.*\.\w{{8}}\.safetensors"
 # Other names in `trials/` and `grids/`, such as `.DS_Store`, are not dabench's and are ignored.
@@ -125,10 +125,10 @@ class Workspace:
             for trial_id, content in zip(unknown, contents, strict=True):
                 if content is not None:
                     path = f"trials/{trial_id}/{file}"
-                    results[trial_id] = self.unless_silent(path, self._parse(path, content))
+                    results[trial_id] = self._unless_silent(path, self._parse(path, content))
         return results
 
-    def unless_silent(self, path: str, result: Result) -> Result:
+    def _unless_silent(self, path: str, result: Result) -> Result:
         """A running trial whose worker no longer renews its record has stopped."""
         is_silent = result.status == "running" and self.folder.age(path) > SILENCE_SECONDS
         return replace(result, status="stopped") if is_silent else result

@@ -17,6 +17,7 @@ from dabench.datasets.store.store import read_manifest
 from dabench.datasets.suite import Domain, PublishedFile
 from dabench.errors import InputError
 from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.retry import RETRIES
 from support.file_server import Answer, serving
 from support.own_images import write_folders
 from support.stores import CLASSES, toy_suite
@@ -27,7 +28,7 @@ PAGE = b"\n<!DOCTYPE html><html><body>Too many users have viewed this file</body
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "PAUSES", (0,) * len(download.PAUSES))
+    monkeypatch.setattr("dabench.retry.FIRST_PAUSE", 0)
     with serving() as running:
         yield running
 
@@ -110,7 +111,7 @@ def test_a_dead_link_is_not_tried_again_for_each_domain(server, tmp_path):
     suite = suite_at(server.offer("toy", Answer(status=404)))
     outcomes = list(prepare_each(suite, ["a", "b"], tmp_path, None, Options()))
     assert [type(outcome) for outcome in outcomes] == [InputError] * 2
-    assert len(server.asked) == 3
+    assert len(server.asked) == RETRIES + 1
 
 
 def test_what_a_killed_or_spoilt_download_left_is_replaced(server, archive, tmp_path):
@@ -202,7 +203,7 @@ def test_a_mirror_is_believed_only_by_its_content(mirrored, server, archive, tmp
     monkeypatch.setattr(files, "unpack", lambda *a: (unpacked.append(a[0].name), unpack(*a)))
     manifests = DataFolder(tmp_path).prepare(mirrored(b"junk", false, true), ["a", "b"])
     assert [manifest.origin for manifest in manifests] == ["official"] * 2
-    assert server.asked == ["/toy"] * 3 + ["/mirror0", "/mirror1", "/mirror2"]
+    assert server.asked == ["/toy"] * (RETRIES + 1) + ["/mirror0", "/mirror1", "/mirror2"]
     assert unpacked == ["0.tar.gz", "1.tar.gz", "2.tar.gz"]  # once, for both domains
     assert [path.name for path in (tmp_path / "toy" / DOWNLOADS).iterdir()] == ["2.tar.gz"]
 

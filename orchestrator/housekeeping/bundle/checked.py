@@ -11,7 +11,7 @@ from safetensors.numpy import load
 from dabench.methods.plugins.source import Plugin
 from dabench.orchestrator.grid.stored import file_and_flags
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.records.checksum import LAST_LINE, LAST_LINE_BYTES
+from dabench.orchestrator.records.checksum import read_record
 from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
@@ -53,7 +53,7 @@ def read_trial(
         return StorageError(f"{workspace}/{folder} is damaged: {cause}.")
 
     record = workspace.folder.read(f"{folder}/{'result' if result.final else 'attempt'}.json")
-    unchecked = record if record and not _has_checksum(record) else None
+    unchecked = record if record and not read_record(record)[1] else None
     if unchecked and not _is_well_formed(unchecked):
         raise damaged("its result holds a value of the wrong type")
     if not result.final:  # nobody trains the copy, so it is not `running`
@@ -114,10 +114,6 @@ def _is_well_formed(record: bytes) -> bool:
     except ValidationError:
         return False
     return True
-
-
-def _has_checksum(record: bytes) -> bool:
-    return bool(LAST_LINE.fullmatch(record[-LAST_LINE_BYTES:]))
 
 
 def _agrees(result: Result, predictions: bytes) -> bool:

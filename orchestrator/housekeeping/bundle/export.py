@@ -29,6 +29,7 @@ from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.report.features import OVERVIEW, overview
 from dabench.orchestrator.workspace.parts import plugins_of, plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
+from dabench.orchestrator.workspace.storage import write_file
 from dabench.orchestrator.workspace.workspace import Workspace
 
 READ = "predictions", "features", OVERVIEW  # of a trial's files; all that a report needs
@@ -37,11 +38,10 @@ READ = "predictions", "features", OVERVIEW  # of a trial's files; all that a rep
 def export_grid(workspace: Workspace, name: str | None, archive: Path) -> list[str]:
     """Returns warnings. A failed export leaves an earlier archive as it was."""
     grid = read_grid(workspace, name)
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=archive.parent, prefix=".bundle-") as staging:
+    with tempfile.TemporaryDirectory(prefix="dabench-bundle-") as staging:
         warnings = _fill(Path(staging, grid.name), grid, workspace)
         zipped = shutil.make_archive(f"{staging}/bundle", "zip", staging, grid.name)
-        Path(zipped).replace(archive)
+        write_file(archive, Path(zipped).read_bytes())
     return warnings
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from dabench.methods.networks.backbones.transformers_models import HF
 from dabench.orchestrator.grid.stored import ORIGINAL_PLUGINS
+from dabench.orchestrator.records.checksum import load_checked
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.pretrained import WEIGHTS_FILE
@@ -47,7 +48,7 @@ def grid_without_paths(grid: GridRecord) -> tuple[GridRecord, list[str]]:
         pattern = f"^{WEIGHTS_FILE}$" if key == "weights" else IN_VARIANT
         return re.sub(pattern, lambda found: rename(found[0]), value)
 
-    record = json.loads(grid.to_json())
+    record = load_checked(grid.to_json())
     record["definition"].pop(ORIGINAL_PLUGINS, None)
     return GridRecord.from_json(json.dumps(clean(record, "")).encode()), list(names.values())
 

@@ -21,6 +21,7 @@ from dabench.orchestrator.housekeeping.bundle.paths import (
 )
 from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.records.checksum import load_checked
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.page import render
 from dabench.orchestrator.report.winning import write_winners
@@ -88,7 +89,7 @@ def test_ones_own_bundle_adds_nothing_even_if_its_grid_names_a_weights_file(lab,
     ids=str,
 )  # fmt: skip
 def test_a_grid_record_of_another_shape_is_left_out_and_named(lab, empty, change, in_entry):
-    record = json.loads(lab.folder.read("grids/base/grid.json"))
+    record = load_checked(lab.folder.read("grids/base/grid.json"))
     record["entries"][0] |= in_entry
     lab.folder.write("grids/base/grid.json", json.dumps(record | change).encode())
     assert take_in(lab, empty, "base").refused == [f"{lab}/grids/base/grid.json is damaged"]
@@ -253,7 +254,7 @@ def test_a_workspace_of_the_first_release_is_imported_from_its_archive(empty, tm
 
 def _rewritten(change):
     def damage(folder):
-        record = json.loads((folder / "result.json").read_text())
+        record = load_checked((folder / "result.json").read_bytes())
         change(record)
         (folder / "result.json").write_text(json.dumps(record))
 

@@ -20,7 +20,6 @@ from dabench.orchestrator import run as runner
 from dabench.orchestrator.housekeeping.bundle.checked import read_trial
 from dabench.orchestrator.housekeeping.deletion import Deletion
 from dabench.orchestrator.records.grid import GridRecord
-from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import weights_fingerprint
 from dabench.orchestrator.tracking.client import open_client
 from dabench.orchestrator.workspace import claims
@@ -193,14 +192,6 @@ def test_a_claim_from_another_machine_holds_until_it_falls_silent(lab, monkeypat
         file.touch()
         with pytest.raises(InputError, match="paper is running"):
             delete(lab, "paper")
-
-
-def test_a_grid_that_makes_no_claim_is_protected_by_its_running_trial(lab):
-    trial_id = trial_of(lab, "paper", "mine")
-    lab.folder.remove(f"trials/{trial_id}/result.json")
-    lab.save_attempt(trial_id, Result("running"))
-    with pytest.raises(InputError, match="paper is running"):
-        delete(lab, "paper")
 
 
 def test_a_grid_that_starts_during_a_deletion_waits(lab, monkeypatch):

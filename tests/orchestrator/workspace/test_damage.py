@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError, RunAborted
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.records.checksum import load_checked
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -129,6 +131,9 @@ def test_no_changed_digit_of_a_record_is_believed(stored, kind):
     try:
         for place in random.Random(0).sample(digits, 50):
             path.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+            with suppress(ValueError):  # a float's last digit may not change its value
+                if json.loads(path.read_bytes()) == json.loads(content):
+                    continue
             with pytest.raises(InputError, match=f"{path} is damaged"):
                 workspace.grid("g"), workspace.spec(stored.trial), workspace.result(stored.trial)
     finally:
@@ -138,6 +143,24 @@ def test_no_changed_digit_of_a_record_is_believed(stored, kind):
 def test_a_record_is_plain_json_with_the_first_releases_fields(stored):
     content = (stored.folder / "runs/grids/g/grid.json").read_bytes()
     assert list(json.loads(content))[:4] == ["name", "selection", "entries", "early_stopping"]
+
+
+def test_a_checksum_is_a_field_that_outlasts_another_layout(stored):
+    workspace = Workspace(stored.folder / "runs")
+    fields = json.loads(workspace.folder.read(f"trials/{stored.trial}/result.json"))
+    assert Result.from_json(json.dumps(fields, indent=4).encode()) == workspace.result(stored.trial)
+    with pytest.raises(ValueError, match="checksum"):
+        Result.from_json(json.dumps(fields | {"steps": 5}).encode())
+    del fields["checksum"]
+    assert Result.from_json(json.dumps(fields | {"steps": 5}).encode()).steps == 5
+
+
+def test_a_record_of_format_2_is_still_checked():
+    bits = b"1010110010100101110001110011110100000001111011011110001100001100"
+    record = b'{"steps": 4}\n' + bits.replace(b"0", b" ").replace(b"1", b"\t") + b"\n"
+    assert load_checked(record) == {"steps": 4}
+    with pytest.raises(ValueError, match="checksum"):
+        load_checked(record.replace(b"4", b"5"))
 
 
 def test_a_spec_without_a_checksum_is_checked_against_its_id(stored, tmp_path):

@@ -84,5 +84,5 @@ def test_only_a_run_marks_it_as_the_new_format_and_no_trial_is_rewritten(stored)
     board = dabench.leaderboard(workspace=stored / "runs")
     assert json.loads(marker.read_text()) == {"format": 1}
     Workspace(stored / "runs").create()
-    assert json.loads(marker.read_text()) == {"format": 2}
+    assert json.loads(marker.read_text()) == {"format": 3}
     assert files() == before and dabench.leaderboard(workspace=stored / "runs").equals(board)
