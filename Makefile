@@ -1,8 +1,9 @@
 PYTHON ?= python3
 DEVICE ?= cuda
 BIN := .venv/bin
+TESTS ?= tests/orchestrator/execution
 
-.PHONY: install demo test test-all lint benchmarks addresses gpu-check
+.PHONY: install demo test test-all test-oldest-ray lint benchmarks addresses gpu-check
 
 install: .venv/installed
 
@@ -19,6 +20,14 @@ test: install
 
 test-all: install
 	$(BIN)/pytest
+
+# Its environment holds only Ray, and borrows all else from the main one.
+test-oldest-ray: install
+	$(BIN)/python -m venv .venv/oldest
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> "$$(echo .venv/oldest/lib/python*/site-packages)/main.pth"
+	.venv/oldest/bin/pip install --quiet --no-deps ray==2.52.0
+	.venv/oldest/bin/python -m pytest $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -199,6 +199,7 @@ def press_ctrl_c_and_see_it_end(command):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_local_run_tries_no_address_but_loopback(user):
     isolated = ["unshare", "--map-root-user", "--net"]
     tools = all(map(shutil.which, ("unshare", "ip", "strace")))

@@ -31,7 +31,7 @@ def waiting_workers(user, driver, count):
     return driver.wait_for(found, f"{count} trials to run at once")
 
 
-@pytest.mark.parametrize("head_cpus", [0, 1], ids=["bare_head", "head_with_cpus"])
+@pytest.mark.parametrize("head_cpus", [pytest.param(0, marks=pytest.mark.ci), 1])
 def test_a_grid_scales_up_from_zero_loses_a_node_and_scales_down(user, new_cluster, head_cpus):
     cluster = new_cluster(head_cpus=head_cpus)
     assert not cluster.nodes()

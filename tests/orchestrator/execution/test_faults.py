@@ -88,6 +88,7 @@ def assert_as_undisturbed(user, undisturbed, uri=None):
         wait_until(lambda family=family: not family.living(), "Ray's processes to end", 90)
 
 
+@pytest.mark.ci
 def test_workers_killed_in_addas_two_stages_carry_on(user, undisturbed):
     adda = trial_of("slow_adda", undisturbed)
     driver = user.start(*RUN)
@@ -101,6 +102,7 @@ def test_workers_killed_in_addas_two_stages_carry_on(user, undisturbed):
     assert_as_undisturbed(user, undisturbed)
 
 
+@pytest.mark.ci
 def test_a_killed_driver_is_followed_at_once_by_the_same_command(user, undisturbed):
     dann = trial_of("slow_dann", undisturbed)
     driver = user.start(*RUN)

@@ -1,5 +1,6 @@
 """Setbacks on a real cluster with logical GPUs. None of them costs a trial."""
 
+import psutil
 import pytest
 from safetensors.torch import save_file
 from torchvision.models import resnet18
@@ -20,6 +21,18 @@ def cluster(user):
     user.variables |= made.variables | {"RAY_ADDRESS": made.address}
     yield made
     made.family.end()
+
+
+@pytest.mark.ci
+def test_a_grid_joins_a_cluster_loses_a_worker_and_finishes(user, cluster):
+    grid = user.write_grid(methods=["waits"], set=TINY)
+    driver = user.start("grid", "run", grid, "--checkpoint-every", 0.01)
+    [waiting] = driver.wait_for(lambda: list(user.folder.glob("waiting-*")), "a trial")
+    psutil.Process(int(waiting.name.partition("-")[2])).kill()
+    (user.folder / "go").touch()
+    assert driver.wait() == 0, driver.log.read_text()
+    result = Workspace(user.workspace).result(user.table("trials").trial_id[0])
+    assert (result.status, len(result.starts), result.starts[-1] > 0) == ("done", 2, True)
 
 
 def test_unfit_nodes_that_join_late_are_left_out(user, cluster):

@@ -271,6 +271,7 @@ def test_jobs_wait_for_the_one_that_trains_their_stage_and_replace_it_if_it_fail
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_grid_shares_its_stages_with_workers_killed_along_the_way(user, office, tmp_path):
     keys = SMALL | {"steps": 300, "eval_every": 60, "batch_size": 16}
     methods = ["source_only", *({"adda": {"encoder_lr_ratio": r}} for r in (0.1, 0.2, 0.3, 0.4))]

@@ -26,6 +26,7 @@ def exported(trial, folder, *flags):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_an_export_gives_the_stored_predictions_for_any_batch_and_size(quickstart_data, tmp_path):
     (plugin := tmp_path / "nets.py").write_text(PLUGIN)
     trial = Finished(tmp_path, quickstart_data, [plugin], backbone="tiny")

@@ -97,7 +97,7 @@ def plain(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "export", [torch_program, pytest.param(onnx_program, marks=pytest.mark.slow)]
+    "export", [torch_program, pytest.param(onnx_program, marks=[pytest.mark.slow, pytest.mark.ci])]
 )
 def test_pictures_are_upright_and_on_white_in_every_mode_and_format(export, plain, tmp_path):
     files = [

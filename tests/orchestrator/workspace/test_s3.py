@@ -38,6 +38,7 @@ def uri(s3, connect, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_files_are_written_listed_and_removed(uri):
     folder = Folder(uri)
     assert (folder.names(), folder.read("a/one"), folder.exists("a/one")) == ([], None, False)
@@ -52,11 +53,13 @@ def test_files_are_written_listed_and_removed(uri):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_of_many_workers_that_finish_one_trial_the_first_wins_whole(uri):
     assert_that_the_first_wins_whole(Workspace(uri))
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_grid_runs_twice_in_a_bucket_and_ends_as_it_does_in_a_folder(uri, tmp_path):
     keys = {"steps": 4, "batch_size": 4, "eval_every": 2}
     grid = load_grid(None, ["dann"], ["quickstart"], assignments=keys)
@@ -106,6 +109,7 @@ def test_a_refused_write_means_that_another_was_first_only_if_the_file_exists(co
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_grids_are_imported_protected_and_deleted(uri, tmp_path, quickstart_data, monkeypatch):
     lab, bucket = Workspace(stock_lab(tmp_path, quickstart_data)), Workspace(uri)
     import_workspace(str(lab), [], bucket)
