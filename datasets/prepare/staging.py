@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from dabench.atomic import write_whole
-from dabench.datasets.decoding import Decoded, decode_all
-from dabench.datasets.images import LEAST_CONTRAST, blank_warning
-from dabench.datasets.integrity import INDEX, PIXELS, file_digest, fingerprint_of
-from dabench.datasets.manifest import (
+from dabench.datasets.pictures.images import LEAST_CONTRAST, blank_warning
+from dabench.datasets.prepare.decoding import Decoded, decode_all
+from dabench.datasets.store.integrity import INDEX, PIXELS, file_digest, fingerprint_of
+from dabench.datasets.store.manifest import (
     FORMAT,
     INNER_COPY,
     SCALED_FORMAT,

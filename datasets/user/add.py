@@ -8,9 +8,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from dabench.atomic import write_whole
-from dabench.datasets.archives import is_archive, unpack
-from dabench.datasets.files import is_clutter
-from dabench.datasets.manifest import Manifest, manifest_path, stores_in
+from dabench.datasets.files.archives import is_archive, unpack
+from dabench.datasets.files.folders import is_clutter
+from dabench.datasets.prepare.staging import (
+    commit,
+    remove_stores,
+    scratch_folder,
+    stage,
+    unreadable_error,
+)
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.manifest import Manifest, manifest_path, stores_in
 from dabench.datasets.suite import UNLABELLED, Domain, Example

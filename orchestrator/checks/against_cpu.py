@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dabench.orchestrator.checks.generated import GeneratedTask
+from dabench.orchestrator.checks.step_timer import seconds_per_step
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.loop import Training
 
@@ -14,7 +15,6 @@ PAPERS_METHODS = "source_only", "dann", "adda", "dsn", "dac_sc"
 # Another device draws other numbers for dropout, and resnet8 has none. Adam would turn a rounding
 # error in a tiny gradient into a whole step.
 KEYS: dict[str, Any] = {"backbone": "resnet8", "optimizer": "sgd", "steps": 10, "batch_size": 16}
-TIMED_STEPS = 3  # the last ones, when every stage has begun
 # A GPU rounds a convolution's inputs to TF32, which has 11 significant bits.
 LOSS_TOLERANCE, UPDATE_TOLERANCE = 0.02, 0.2
 
@@ -57,9 +57,7 @@ def _train(task: GeneratedTask, method: str, hardware: Hardware) -> tuple[Tensor
     with hardware.configured(deterministic=False):
         training = Training(task.spec(method, **KEYS), task.data_dir, hardware)
         before = _weights(training)
-        for _ in range(training.spec.loop.steps - TIMED_STEPS):
-            training.take_step()
-        seconds = hardware.seconds(training.take_step, TIMED_STEPS)
+        seconds = seconds_per_step(training, KEYS["steps"])
         training.conclude_step()
         update = _weights(training) - before
     return torch.tensor(list(training.history[-1].losses.values())), update, seconds

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dabench.datasets.streaming import decode_on
+from dabench.datasets.loading.streaming import decode_on
 from dabench.orchestrator.checks.against_cpu import PAPERS_METHODS, CpuComparison, compare_with_cpu
 from dabench.orchestrator.checks.generated import GeneratedTask, seconds_per_streamed_jpeg
 from dabench.orchestrator.execution.faults import UnfitWorker

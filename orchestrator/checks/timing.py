@@ -3,7 +3,6 @@
 The steps run on generated images with random weights, so nothing has to be downloaded first.
 """
 
-import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ from joblib import cpu_count
 from dabench.datasets.suite import Protocol, Task
 from dabench.grouping import grouped
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.timeline import timeline_of
 from dabench.orchestrator.checks.generated import SUITE, GeneratedTask, seconds_per_streamed_jpeg
+from dabench.orchestrator.checks.step_timer import seconds_per_step
 from dabench.orchestrator.execution import gpu
 from dabench.orchestrator.execution.faults import describe
 from dabench.orchestrator.execution.features import missing_shards
@@ -100,7 +99,7 @@ def measure_pace(plan: Plan, load: Workload, hardware: Hardware, streams: bool =
         training = Training(spec, Path(folder), hardware, plugins=plan.plugins)
         images = load.images_per_step * spec.loop.batch_size / load.hparams.loop.batch_size
         return Pace(
-            _seconds_per_step(training, load.hparams.loop.steps) / images,
+            seconds_per_step(training, load.hparams.loop.steps) / images,
             _seconds_per_prediction(training),
             _seconds_per_feature(training, Path(folder)),
             seconds_per_streamed_jpeg(Path(folder), hardware) if streams else 0.0,
@@ -133,20 +132,6 @@ def _short_trial(load: Workload, hardware: Hardware, folder: Path) -> TrialSpec:
         Hparams(hparams | keys),
         seed=0,
         backbone_definition=backbone.definition,
-    )
-
-
-def _seconds_per_step(training: Training, real_steps: int) -> float:
-    """Each stage's median, by its share of the real trial. A median ignores the slow first step."""
-    method = training.method
-    times = [training.hardware.seconds(training.take_step) for _ in range(training.spec.loop.steps)]
-    real = timeline_of(type(method), method.settings, real_steps)
-    return (
-        sum(
-            statistics.median(times[short.start : short.stop] or times) * (long.stop - long.start)
-            for short, long in zip(method.stage_timeline.spans, real.spans, strict=True)
-        )
-        / real_steps
     )
 
 

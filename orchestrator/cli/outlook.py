@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from dabench.grouping import grouped
 from dabench.orchestrator.cli.output import print_table
 from dabench.orchestrator.display.view import wrapped
+from dabench.orchestrator.grid.estimate import duration
 from dabench.orchestrator.grid.outlook import CellOutlook, Outlook
 from dabench.orchestrator.wording import count_of_trials
 
@@ -24,16 +25,6 @@ def print_outlook(outlook: Outlook) -> None:
         print(*_time(outlook), *_space(outlook), *outlook.hints, sep="\n")
     for same in grouped(outlook.missing.items(), lambda missing: missing[1]):
         print(f"Missing: {', '.join(what for what, _ in same)}. Get it with: {same[0][1]}")
-
-
-def duration(seconds: float) -> str:
-    """With two significant digits, because an estimate has no more."""
-    unit, size = next(
-        (unit, size)
-        for unit, size in (("hours", 3600), ("minutes", 60), ("seconds", 1))
-        if seconds >= 2 * size or size == 1
-    )
-    return f"{float(f'{seconds / size:.2g}'):,.10g} {unit}"
 
 
 def _labels(cell: CellOutlook) -> tuple[str, ...]:

@@ -18,12 +18,12 @@ from dabench.orchestrator.grid.plan import Plan, PlannedTrial
 from dabench.orchestrator.trial.frozen import Extractor, FeatureTable, tables_of
 from dabench.orchestrator.trial.vector_files import Shelf, file_for, missing_rows, pack, unpack
 from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.retry import RETRIES
 
 if TYPE_CHECKING:
     from dabench.orchestrator.execution.ray.cluster import Cluster
 
 REPORT_SECONDS = 30
-RETRIES = 5  # after a worker or its node has died
 
 
 @dataclass(frozen=True)

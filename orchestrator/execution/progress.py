@@ -12,7 +12,8 @@ from rich.live import Live
 
 from dabench.log import warnings_to
 from dabench.orchestrator.execution.streams import SafeStream
-from dabench.orchestrator.execution.time_left import TimeLeft, in_words
+from dabench.orchestrator.execution.time_left import TimeLeft
+from dabench.orchestrator.grid.estimate import duration
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
 
@@ -122,5 +123,5 @@ class Progress:
         if self._ended["stopped"]:
             summary += f", {self._ended['stopped']} stopped"
         if self._running and (left := self._time_left.seconds()):
-            summary += f", about {in_words(left)} left"
+            summary += f", about {duration(left)} left"
         return summary

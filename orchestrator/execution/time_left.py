@@ -41,10 +41,3 @@ class TimeLeft:
         start, now = self._readings[0][0], self._readings[-1][0]
         time = now - (1 - share) * (now - start)
         return self._readings[bisect_right(self._readings, time, key=lambda r: r[0]) - 1]
-
-
-def in_words(seconds: float) -> str:
-    """No more precise than such an estimate can be."""
-    if seconds < 90:
-        return "a minute"
-    return f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:.0f} hours"

@@ -28,6 +28,16 @@ def estimate_seconds(entries: Iterable[Entry], workspace: Workspace) -> list[flo
     ]
 
 
+def duration(seconds: float) -> str:
+    """With two significant digits, because an estimate has no more."""
+    unit, size = next(
+        (unit, size)
+        for unit, size in (("hours", 3600), ("minutes", 60), ("seconds", 1))
+        if seconds >= 2 * size or size == 1
+    )
+    return f"{float(f'{seconds / size:.2g}'):,.10g} {unit}"
+
+
 def _keys(entry: Entry) -> tuple[Key, Key]:
     """The groups of similar trials that a trial belongs to, the most similar first."""
     return (entry.hparams.backbone, entry.method), (entry.hparams.backbone,)

@@ -8,8 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
-
+from dabench.atomic import is_staged
 from dabench.datasets.prepare.inventory import OutdatedData, find_prepared
 from dabench.datasets.prepare.prepare import Options, prepare_each
 from dabench.datasets.store.integrity import STORE_FILES, check_store
@@ -22,8 +21,9 @@ from dabench.datasets.store.manifest import (
     stores_in,
 )
 from dabench.datasets.suite import Suite
+from dabench.locks import locked
 from dabench.orchestrator.records.spec import TrialSpec, weights_path
-from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder, is_staged
+from dabench.orchestrator.workspace.storage import Folder, StorageError, cache_folder
 
 COPY_LOCK = ".copy.lock"
 ABANDONED_SECONDS = 3600  # no write pauses for this long
@@ -162,7 +162,7 @@ class DataFolder:
         """A copy that was damaged on this machine is made again."""
         path = store_path(suite, domain, fingerprint)
         if self._cached and (self.local / path).exists():
-            with FileLock(self.local / suite / COPY_LOCK):
+            with locked(self.local / suite / COPY_LOCK):
                 try:
                     check_store(self.local, suite, domain, fingerprint)
                 except DamagedData:
@@ -174,7 +174,7 @@ class DataFolder:
         if not self._cached or destination.exists():
             return
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(destination.parent / COPY_LOCK):
+        with locked(destination.parent / COPY_LOCK):
             if destination.exists():
                 return
             whole = [name for name in self.folder.names(path) if not name.startswith(".")]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from joblib import cpu_count
+
+from support.own_images import Added, write_folders
 
 PLUGIN = """
 import os, psutil
@@ -21,11 +22,13 @@ class Weighed(DANN):
 def test_a_workers_memory_after_thirty_trials_is_that_after_three(user):
     (user.folder / "weighed.py").write_text(PLUGIN)
     user.variables["WEIGHINGS"] = str(file := user.folder / "weighings")
+    user.variables["LOKY_MAX_CPU_COUNT"], user.data = "1", user.folder / "data"  # one worker
+    write_folders(user.folder / "images", each=10)
+    Added(user.folder / "images", user.data)
     keys = {"backbone": "resnet18", "weights": "none", "image_size": 32}
     keys |= {"steps": 2, "eval_every": 2, "batch_size": 4}
-    whole_machine = {"cpus": cpu_count(), "gpus": 0}
     grid = user.write_grid(
-        methods=["weighed"], plugins=["weighed.py"], seeds=31, set=keys, resources=whole_machine
+        methods=["weighed"], plugins=["weighed.py"], seeds=31, set=keys, datasets=["mine/a:b"]
     )
     user.run("grid", "run", grid)
     workers, sizes = np.loadtxt(file).T

@@ -1,7 +1,7 @@
 import pytest
 
 from dabench.orchestrator.execution.progress import Progress
-from dabench.orchestrator.execution.time_left import TimeLeft, in_words
+from dabench.orchestrator.execution.time_left import TimeLeft
 from dabench.orchestrator.grid.definition import Grid, Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.records.result import Result
@@ -23,10 +23,6 @@ def test_no_estimate_is_far_off_however_slow_the_first_steps_are(slow_start):
             estimates[now] = left
     assert min(estimates) < end / 2
     assert all(left == pytest.approx(end - now, rel=0.5) for now, left in estimates.items())
-
-
-def test_an_estimate_is_rounded():
-    assert list(map(in_words, [20, 1790, 61854])) == ["a minute", "30 minutes", "17 hours"]
 
 
 def test_a_stall_and_a_wait_are_each_printed_once(quickstart_data, capsys):

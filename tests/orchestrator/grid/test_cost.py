@@ -12,10 +12,10 @@ from dabench.datasets.registry import built_in_suites
 from dabench.errors import InputError
 from dabench.orchestrator.checks.generated import seconds_per_streamed_jpeg
 from dabench.orchestrator.checks.timing import Pace, time_steps
-from dabench.orchestrator.cli.outlook import duration
 from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.worker import run_job
 from dabench.orchestrator.grid.definition import load_grid
+from dabench.orchestrator.grid.estimate import duration
 from dabench.orchestrator.grid.footprint import footprint
 from dabench.orchestrator.grid.outlook import look_ahead
 from dabench.orchestrator.grid.workload import workloads
