@@ -1,4 +1,4 @@
-"""Every method, augmentation and kind of backbone on a fake GPU. docs/gpu.md says what it shows."""
+"""Every method, augmentation and kind of backbone on a fake GPU. See docs/maintaining.md."""
 
 from pathlib import Path
 from typing import get_args, get_type_hints
