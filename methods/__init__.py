@@ -1,5 +1,6 @@
 """From batches to losses and predictions: one file per method, in a folder per family."""
 
+from dabench.common_keys import SemiSettings, Settings
 from dabench.methods.base import Method, Problem
 from dabench.methods.batch import Batch, Data, Labelled, Losses
 from dabench.methods.networks.backbones.own import Network
@@ -9,7 +10,6 @@ from dabench.methods.networks.heads import Prediction
 from dabench.methods.online import OnlineMethod, OnlineSettings
 from dabench.methods.optimizer import Group, Optimizer
 from dabench.methods.registry import find_method, list_methods
-from dabench.methods.settings import SemiSettings, Settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dabench.methods.settings import Settings
+from dabench.common_keys import Settings
 from dabench.methods.stage import first_steps
 
 TO_START, TO_STOP = 3, 6  # SWAD's N_s and N_e

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dabench.common_keys import Settings
 from dabench.methods.batch import Batch, Labelled, Losses
 from dabench.methods.losses import pose_loss
 from dabench.methods.networks.encoder import Encoder, FrozenEncoder
@@ -16,8 +17,6 @@ from dabench.methods.networks.heads import Prediction, TaskHead
 from dabench.methods.normalisation import SourceNorms, frozen_norms
 from dabench.methods.optimizer import Group
 from dabench.methods.schedules import SCHEDULES
-from dabench.methods.settings import SemiSettings as SemiSettings  # plugins import it from here
-from dabench.methods.settings import Settings, common_settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
 from dabench.methods.timeline import Timeline, timeline_of
 
@@ -76,7 +75,7 @@ class Method(nn.Module):
             )
         )
         self.encoder.freeze(settings.frozen_stages)
-        if not common_settings(settings).backbone_dropout:
+        if not settings.backbone_dropout:
             self.encoder.remove_dropout()
         self.encoder.extend(settings.bottleneck, settings.bottleneck_norm, settings.dropout)
         self.head = TaskHead(
@@ -99,6 +98,11 @@ class Method(nn.Module):
     def takes_target_statistics(cls, settings: Any) -> bool:
         """Whether it gives batch norm the target's statistics itself, whatever `passes` is."""
         return False
+
+    @classmethod
+    def part_versions(cls, settings: Any) -> dict[str, int]:
+        """As `version`, for a change that moves its numbers only with some settings."""
+        return {}
 
     @classmethod
     def fewest_sources(cls, settings: Any) -> int:
@@ -151,7 +155,7 @@ class Method(nn.Module):
 
     def lr_factor(self, step: int) -> float:
         steps = self.stage_timeline.schedule_at(step)
-        taken, rising = step - steps.start, common_settings(self.settings).lr_warm_up * len(steps)
+        taken, rising = step - steps.start, self.settings.lr_warm_up * len(steps)
         risen = min((taken + 1) / rising, 1) if rising else 1
         return risen * SCHEDULES[self.settings.lr_schedule](taken, len(steps))
 

@@ -4,7 +4,6 @@ from dabench.methods.base import Method, Settings
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import all_frozen
 from dabench.methods.online import OnlineMethod
-from dabench.methods.settings import common_settings
 from dabench.methods.timeline import Timeline, is_built_in, timeline_of
 from dabench.setting import Setting
 
@@ -25,7 +24,7 @@ def refusal(
         return str(error)
     if instead := _run_in_place_of_losses(method, timeline):
         return f"no stage would run its `losses`. Its stages run {instead}: override that instead"
-    if common_settings(settings).frozen and (method.needs_pixels or timeline.views):
+    if settings.frozen and (method.needs_pixels or timeline.views):
         return "it needs the images themselves, and with `frozen` it gets only their features"
     if method.adapts_features and not has_layers_to_adapt(settings):
         return (
@@ -47,7 +46,5 @@ def _run_in_place_of_losses(method: type[Method], timeline: Timeline) -> str:
 
 def has_layers_to_adapt(settings: Settings) -> bool:
     """Whether any weights below the head train."""
-    fixed = common_settings(settings).frozen or all_frozen(
-        settings.backbone, settings.frozen_stages
-    )
+    fixed = settings.frozen or all_frozen(settings.backbone, settings.frozen_stages)
     return bool(settings.bottleneck) or not fixed

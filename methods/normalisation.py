@@ -15,9 +15,9 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
+from dabench.common_keys import Settings
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.networks.encoder import Encoder
-from dabench.methods.settings import Settings, common_settings
 
 Kinds = tuple[type[nn.Module], ...]
 
@@ -136,7 +136,7 @@ def _swapped(layers: Sequence[nn.Module], others: Iterable[nn.Module]) -> Iterat
 
 def has_norm(settings: Settings) -> bool:
     """A plain backbone, such as LeNet, has no normalisation layer of any kind."""
-    plain = common_settings(settings).frozen or find_backbone(settings.backbone).plain
+    plain = settings.frozen or find_backbone(settings.backbone).plain
     return _in_bottleneck(settings) or not plain
 
 
@@ -159,7 +159,7 @@ def _in_bottleneck(settings: Settings) -> bool:
 
 def _running_backbone(settings: Settings) -> nn.Module:
     """With `frozen` no backbone runs, because its features are stored."""
-    if common_settings(settings).frozen:
+    if settings.frozen:
         return nn.Identity()
     return _outline(settings.backbone, settings.frozen_stages)
 

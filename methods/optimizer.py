@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dabench.common_keys import Settings
 from dabench.methods.batch import Losses
-from dabench.methods.settings import Settings, common_settings
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Optimizer:
     def __init__(self, groups: Iterable[Group], settings: Settings) -> None:
         options = [found for group in groups if (found := _options(group, settings))]
         self.inner = _build(options, settings)
-        self._max_norm = common_settings(settings).max_gradient_norm
+        self._max_norm = settings.max_gradient_norm
         self.parameters = [p for group in self.inner.param_groups for p in group["params"]]
 
     def minimise(self, losses: Losses, only: Sequence[nn.Module] = ()) -> Losses:

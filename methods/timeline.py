@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dabench.methods.settings import Settings
+from dabench.common_keys import Settings
 from dabench.methods.stage import SourceStage, Stage
 from dabench.setting import Setting
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from dabench.common_keys import Settings
 from dabench.hparams import hparam
-from dabench.methods.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ from dabench.methods.losses import confusion_loss, domain_loss
 from dabench.methods.networks.encoder import all_frozen
 from dabench.methods.networks.heads import Prediction, discriminator, through_frozen
 from dabench.methods.normalisation import has_movable_norm, movable_norms
-from dabench.methods.settings import common_settings
 from dabench.methods.stage import SourceStage, Stage, first_steps
 
 MappingLoss = Literal["inverted", "minimax", "confusion"]
@@ -91,10 +90,10 @@ class ADDA(Method):
 
     @classmethod
     def objection(cls, settings: ADDASettings) -> str | None:
-        s, tied, frozen = settings, settings.sharing == "partial", common_settings(settings).frozen
+        s, tied = settings, settings.sharing == "partial"
         adapts_bn = s.adapt_bn and has_movable_norm(s)
         trains_more = s.bottleneck or s.discriminator_input == "logits" or adapts_bn
-        fixed = frozen or all_frozen(s.backbone, s.frozen_stages + tied)
+        fixed = s.frozen or all_frozen(s.backbone, s.frozen_stages + tied)
         if fixed and (tied or not trains_more):
             return "all its stages are frozen or tied, so M_t has nothing left to train"
         return None

@@ -12,10 +12,11 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+from dabench.common_keys import SemiSettings
 from dabench.hparams import LogUniform, OneOf, hparam
 from dabench.methods.adaptation._domainbed_dann import DomainBedForm
 from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST_M, ON_USPS
-from dabench.methods.base import Batch, Losses, Method, Problem, SemiSettings
+from dabench.methods.base import Batch, Losses, Method, Problem
 from dabench.methods.losses import domain_loss, reverse_gradient
 from dabench.methods.networks.heads import perceptron
 from dabench.methods.schedules import ramp

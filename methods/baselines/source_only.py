@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from dabench.common_keys import SemiSettings
 from dabench.hparams import hparam
-from dabench.methods.base import Batch, Losses, Method, SemiSettings
+from dabench.methods.base import Batch, Losses, Method
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ In the `supervised` setting the loop hands over the target's training images as 
 from dataclasses import dataclass
 from typing import Literal
 
+from dabench.common_keys import SemiSettings
 from dabench.hparams import hparam
-from dabench.methods.base import Batch, Losses, Method, SemiSettings
+from dabench.methods.base import Batch, Losses, Method
 
 
 @dataclass(frozen=True)

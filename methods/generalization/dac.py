@@ -61,6 +61,11 @@ class DAC(Method):
                     return f"{key} is {stages}, and {settings.backbone} has stages 1 to {count}"
         return None
 
+    @classmethod
+    def part_versions(cls, settings: DACSettings) -> dict[str, int]:
+        averaged = settings.transform == "fft" and settings.weight_average != "none"
+        return {"averaged FFT norms": 2} if averaged else {}
+
     def losses(self, batch: Batch) -> Losses:
         return self.source_losses(batch)
 

@@ -19,6 +19,8 @@ from torch import Tensor, nn
 from dabench.hparams import LogUniform, hparam
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings, joined
 from dabench.methods.generalization._maps import channel_axis
+from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones.base import only_stem_puts_channels_last
 from dabench.methods.networks.encoder import Encoder
 
 FIRST_VARIANCE, LEAST_VARIANCE, VARIANCE_LR_RATIO = 0.1, 1e-5, 10
@@ -48,6 +50,10 @@ class MIRO(Method):
         start = math.log(math.expm1(FIRST_VARIANCE - LEAST_VARIANCE))  # the inverse of softplus
         _, points = with_maps(self.pretrained, blank)
         self.variances = nn.ParameterList(torch.full(h.shape[-1:], start) for h in points)
+
+    @classmethod
+    def part_versions(cls, settings: MIROSettings) -> dict[str, int]:
+        return {"stem's maps": 1 + only_stem_puts_channels_last(find_backbone(settings.backbone))}
 
     def groups(self) -> list[Group]:
         variances = Group(self.variances.parameters(), VARIANCE_LR_RATIO * self.settings.lr)

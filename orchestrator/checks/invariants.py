@@ -174,7 +174,7 @@ class _Check:
         for name in sorted(hints.keys() & hparams.keys() - {"setting"}):
             for value in _other_values(hparams[name], hints[name]):
                 with suppress(InputError, ValueError):
-                    other = Hparams(hparams | checked_keys(method, {name: value}), hparams.own)
+                    other = Hparams(hparams | checked_keys(method, {name: value}))
                     sources = len(self._cell.task.sources)
                     if self._shared_stage(other) == stage and not self._cell.refusal(
                         other, sources
@@ -201,7 +201,7 @@ class _Check:
 
     def _train(self, edition: Edition, **changes: Any) -> Training:
         spec = self._spec(edition)
-        spec = replace(spec, hparams=Hparams(spec.hparams | changes, spec.hparams.own))
+        spec = replace(spec, hparams=Hparams(spec.hparams | changes))
         return train(spec, self._folder / edition, plugins=self._plugins)
 
     def _spec(self, edition: Edition) -> TrialSpec:

@@ -73,7 +73,7 @@ def _own_keys(twin: Cell, grid: Grid, baselines: Sequence[Cell]) -> dict[str, An
 
 
 def _with_its_given_keys(cell: Cell, source_only: type[Method]) -> Cell:
-    own = {"setting", "target_labels", *keys_with(Role.AVERAGING), *cell.hparams.own}
+    own = {"setting", "target_labels", *keys_with(Role.AVERAGING)}
     fixed = {k: v for k, v in cell.fixed.items() if k in keys_of(source_only) and k not in own}
     return replace(cell, row=Row(source_only, ""), fixed=fixed, space={})
 
@@ -97,5 +97,5 @@ def _differing(model: Cell, cell: Cell) -> dict[str, Any]:
 
 
 def shared_keys(cell: Cell) -> list[str]:
-    own = {*cell.hparams.own, *(keys_with(Role.SCORING) if cell.row.method.answers_unknown else ())}
+    own = keys_with(Role.SCORING) if cell.row.method.answers_unknown else ()
     return [key for key in COMMON if key not in own]

@@ -34,6 +34,12 @@ class Key:
 
 @cached_by_method
 def keys_of(method: type[Method]) -> dict[str, Key]:
+    if clashing := shadowed_keys(method):
+        key = min(clashing)
+        raise InputError(
+            f"{method.name} declares the key {key}, which every method has. Rename yours. "
+            "To give dabench's key another default, return it from `needs`."
+        )
     keys = {}
     for settings in (LoopSettings, settings_class(method)):
         if any(isinstance(value, dataclasses.Field) for value in vars(settings).values()):
@@ -55,9 +61,8 @@ def keys_of(method: type[Method]) -> dict[str, Key]:
 
 def stored_keys(method: type[Method], values: Mapping[str, Any]) -> Hparams:
     """The keys that a trial stores. An added key is left out while it has its `before` value."""
-    own = shadowed_keys(method)
-    kept = without_old_values(settings_class(method), without_old_values(LoopSettings, values))
-    return Hparams({key: values[key] for key in values if key in kept or key in own}, own)
+    kept = without_old_values(LoopSettings, values)
+    return Hparams(without_old_values(settings_class(method), kept))
 
 
 @cached_by_method

@@ -3,12 +3,9 @@
 from dabench.datasets.loading.augment import AUGMENTATION_VERSIONS
 from dabench.fields import from_stored
 from dabench.methods import Method, Settings, normalisation
-from dabench.methods.generalization.miro import MIRO
 from dabench.methods.networks.backbones import find_backbone
-from dabench.methods.networks.backbones.base import only_stem_puts_channels_last
 from dabench.methods.networks.heads import POSE_VERSION
 from dabench.methods.registry import settings_class
-from dabench.methods.settings import common_settings
 from dabench.methods.timeline import is_built_in, timeline_of
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.trial import frozen
@@ -22,10 +19,6 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
         from_stored(settings_class(method), hparams),
     )
     augmentations = {hparams.loop.augment, *timeline_of(method, settings, hparams.loop.steps).views}
-    averages_fft_norms = (
-        getattr(settings, "transform", None) == "fft"
-        and common_settings(settings).weight_average != "none"
-    )
     versions = {
         f"backbone {backbone.name}": backbone.version,
         **{
@@ -34,9 +27,8 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
             if name in augmentations
         },
         "frozen features": frozen.VERSION if hparams.frozen else 1,
-        "averaged FFT norms": 2 if averages_fft_norms else 1,
+        **method.part_versions(settings),
         "batch norm": normalisation.VERSION if _statistics_by_domain(method, settings) else 1,
-        "stem's maps": 1 + (issubclass(method, MIRO) and only_stem_puts_channels_last(backbone)),
         "pose": POSE_VERSION if poses else 1,
     }
     # A subclass's own version hides those of its base classes. A plugin's are in its hash.

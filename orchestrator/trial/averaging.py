@@ -16,7 +16,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from dabench.methods import Data, Method
 from dabench.methods.averages import AVERAGES
-from dabench.methods.settings import common_settings
 
 STATISTICS_BATCHES = 20  # about as many as batch norm's own running average remembers
 
@@ -31,7 +30,7 @@ class Averaging:
         stages = zip(method.stage_timeline.spans, data, strict=True)
         span, self._data = [(span, own) for span, own in stages if span.stop > span.start][-1]
         self._steps, self._validates = range(span.start, span.stop), span.stage.sees != "target"
-        settings = common_settings(method.settings)
+        settings = method.settings
         rule = AVERAGES.get(settings.weight_average)
         self._average = rule(settings, len(self._steps)) if rule else None
         self._weights = [weight for weight in method.parameters() if weight.requires_grad]

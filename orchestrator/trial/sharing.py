@@ -28,7 +28,7 @@ class SharedStage:
 
 def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> SharedStage | None:
     """`channels` is that of the network's input, which the target's images help to decide."""
-    unread = set(keys_with(Role.SCORING)).difference(spec.hparams.own)
+    unread = set(keys_with(Role.SCORING))
     hparams = {key: value for key, value in spec.hparams.items() if key not in unread}
     content = spec.to_dict() | {
         "hparams": hparams,
@@ -48,7 +48,7 @@ def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> Shared
         return None
     keys = COMMON_KEYS.union(stage.reads)
     if steps < spec.loop.steps:  # only the last stage that takes steps is averaged
-        keys -= set(keys_with(Role.AVERAGING)).difference(spec.hparams.own)
+        keys -= set(keys_with(Role.AVERAGING))
     if stage == SourceStage(stage.steps) and not spec.plugin_sha256:  # the same in every built-in
         del content["method"], content["method_version"]
         keys -= set(keys_with(Role.BEYOND_SOURCE_STAGE))

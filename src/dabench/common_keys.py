@@ -1,6 +1,6 @@
 """The settings that every method has. They need no torch, so that tables can read their roles."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from dabench.hparams import Around, LogUniform, OneOf, Role, hparam
@@ -39,7 +39,6 @@ class Settings:
     weight_decay: float = hparam(0.0, "weight decay", LogUniform(1e-6, 1e-2), ge=0)
     beta1: float = hparam(0.9, "Adam's β₁", ge=0, lt=1)
     beta2: float = hparam(0.999, "Adam's β₂", ge=0, lt=1)
-    _: KW_ONLY  # so that the keys of a subclass keep their positions
     frozen: bool = hparam(
         False,
         "train on a fixed backbone's stored features",

@@ -26,10 +26,7 @@ def from_stored(kind: type[T], stored: Mapping[str, Any]) -> T:
 
 
 def shadowed(common: type, own: type) -> set[str]:
-    """The added fields of `common` that the class `own` declares anew, without a `before` value.
-
-    A plugin may have had a key of such a name before dabench did. That key stays the plugin's.
-    """
+    """The added fields of `common` that the class `own` declares anew, without a `before` value."""
     names, old = _declared(own)
     return _declared(common)[1].keys() & set(names) - old.keys()
 

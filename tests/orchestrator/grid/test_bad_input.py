@@ -94,6 +94,10 @@ def test_bad_flags_are_refused_with_their_cause(flags, message):
     ("old", "new", "message"),
     [
         ("@dataclass(frozen=True)", "", "MinEntropySettings needs @dataclass"),
+        *(
+            ("entropy_weight:", f"{key}:", f"declares the key {key}, .* Rename yours")
+            for key in ("frozen", "lr_warm_up", "centre_crop")
+        ),
         ('"da"', '"uda"', "Unknown setting 'uda'. Did you mean 'da'"),
         ('"da"', '"semi"', "must extend dabench.methods.base.SemiSettings"),
     ],
