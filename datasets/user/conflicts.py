@@ -1,12 +1,12 @@
 """Lists and tables that say two things about one image."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.text import plain_number
 from dabench.errors import InputError
+from dabench.grouping import grouped
 from dabench.log import log
 
 MOST_AT_ODDS = 0.2  # if a larger share of lines disagrees with its folders, they are not classes
@@ -17,12 +17,10 @@ def settle(images: Sequence[UserImage], check_folders: bool, skip: bool) -> list
 
     With `check_folders`, a label that differs from the rest of its class folder is a conflict too.
     """
-    mentions: dict[tuple[str, Path], list[UserImage]] = defaultdict(list)
-    for image in images:
-        mentions[image.domain, image.path].append(image)
-    repeats = _lists_within_lists(mentions.values())
+    mentions = grouped(images, lambda image: (image.domain, image.path))
+    repeats = _lists_within_lists(mentions)
     settled, conflicts = [], []
-    for same in mentions.values():
+    for same in mentions:
         # A list that repeats all of another list says nothing about the splits of those images.
         deciding = [a for a in same if not any(_pair(a, b) in repeats for b in same)] or same
         labels = {image.label and plain_number(image.label) for image in same}
@@ -36,16 +34,12 @@ def settle(images: Sequence[UserImage], check_folders: bool, skip: bool) -> list
     at_odds = dict(_at_odds_with_folders(settled)) if check_folders else {}
     conflicts += at_odds.values()
     if conflicts and not skip:
+        lines = "".join(f"  {line}\n" for line in conflicts)
         raise InputError(
-            "These lines conflict:\n"
-            + "".join(f"  {line}\n" for line in conflicts)
-            + f"Mend them ({len(conflicts):,} in all), or pass --skip-conflicting to leave their "
-            + "images out."
-            + (
-                " To keep labels that differ from their folders, give a CSV file."
-                if at_odds
-                else ""
-            )
+            f"These lines conflict:\n{lines}Mend them ({len(conflicts):,} in all), or pass "
+            "--skip-conflicting to leave their images out."
+            + " To keep labels that differ from their folders, give a CSV file."
+            * bool(at_odds)
         )
     for line in conflicts:
         log.warning(f"Skipped: {line}")
@@ -81,10 +75,7 @@ def _at_odds_with_folders(images: Sequence[UserImage]) -> Iterator[tuple[UserIma
     """Each image whose label differs from the rest of its class folder, and a line that says so."""
     labelled = [image for image in images if image.label]
     overall = Counter(map(_folder_and_label, labelled))
-    domains = defaultdict(list)
-    for image in labelled:
-        domains[image.domain].append(image)
-    for own in domains.values():
+    for own in grouped(labelled, lambda image: image.domain):
         usual = _usual_labels(Counter(map(_folder_and_label, own)), overall)
         odd = [image for image in own if _folder_and_label(image) not in usual.items()]
         # A list in which every line differs has a numbering of its own, which is handled later.

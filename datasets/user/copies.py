@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dabench.datasets.store.integrity import file_digest
 from dabench.datasets.user.image import UserImage
+from dabench.grouping import group_by
 
 
 class Copy(NamedTuple):
@@ -31,12 +32,10 @@ def find_copies(domains: Mapping[str, Sequence[UserImage]]) -> list[list[Copy]]:
 
 
 def copy_warnings(groups: Iterable[list[Copy]]) -> Iterator[str]:
-    examples = defaultdict(list)
-    for copies in groups:
-        examples[" and in ".join(dict.fromkeys(c.place for c in copies))].append(copies[0].path)
-    for places, paths in examples.items():
+    alike = group_by(groups, lambda copies: " and in ".join(dict.fromkeys(c.place for c in copies)))
+    for places, own in alike.items():
         yield (
-            f"Some images ({len(paths):,}) are in {places}, such as {paths[0]}. "
+            f"Some images ({len(own):,}) are in {places}, such as {own[0][0].path}. "
             "Scores will be too high where they are trained on too."
         )
 

@@ -1,12 +1,12 @@
 """Lists number their classes. Where the images lie in class folders, those give the names."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from dabench.datasets.user.image import UserImage
 from dabench.errors import InputError
+from dabench.grouping import group_by
 
 Pairs = set[tuple[int, str]]  # a label, and the name of a folder that has an image with that label
 
@@ -18,10 +18,10 @@ def name_classes(images: list[UserImage]) -> tuple[list[UserImage], list[str]]:
     """
     if not all(image.label.isdecimal() for image in images if image.label):
         return images, []
-    lists: dict[Path | None, Pairs] = defaultdict(set)
-    for image in images:
-        if image.label:
-            lists[image.listing].add((int(image.label), image.path.parent.name))
+    lists = {
+        file: {(int(image.label), image.path.parent.name) for image in own if image.label}
+        for file, own in group_by(images, lambda image: image.listing).items()
+    }
     as_typed = set().union(*lists.values())
     from_zero = set().union(*map(_from_zero, lists.values()))
     for pairs in (as_typed, from_zero):

@@ -1,6 +1,5 @@
 """Whether lists or tables inside the domains' folders are read in place of the class folders."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +8,14 @@ from dabench.datasets.user.classes import class_key, map_classes
 from dabench.datasets.user.folders import read_folders
 from dabench.datasets.user.image import UserImage
 from dabench.errors import InputError
+from dabench.grouping import group_by
 from dabench.log import reworded
 
 
 def read_if_labelled(root: Path) -> list[UserImage]:
     """The images, if the folders alone make a labelled suite. Otherwise none."""
-    domains = defaultdict(list)
     try:
-        for image in read_folders(root):
-            domains[image.domain].append(image)
+        domains = group_by(read_folders(root), lambda image: image.domain)
         with reworded(lambda _: None):
             map_classes(domains, ())
     except InputError:

@@ -1,6 +1,5 @@
 """How a user's domain is stored: its size, channels and scales, all found from its images."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from dabench.datasets.pictures.images import UnreadableImage, open_bands, open_p
 from dabench.datasets.pictures.scales import find_scales, sample_of
 from dabench.datasets.prepare.decoding import in_threads
 from dabench.datasets.suite import Domain, Example
+from dabench.grouping import grouped
 from dabench.log import log
 
 LARGEST_STORED = 224
@@ -35,9 +35,7 @@ def stored_as(domain: Domain, examples: Sequence[Example]) -> Domain:
     """The domain, set to be stored at its images' median size, and in grey if they all are."""
     look = partial(_look, sampled=max(SAMPLED // len(examples), LEAST_SAMPLED))
     looks = [found for result in in_threads(examples, look) if (found := result())]
-    samples = defaultdict(list)
-    for found in looks:
-        samples[found.kind].append(found.sample)
+    samples = {own[0].kind: [o.sample for o in own] for own in grouped(looks, lambda o: o.kind)}
     scales = find_scales(samples)
     for kind, black, white in (scale for scale in scales if scale.kind not in (PLAIN, BYTES)):
         log.warning(

@@ -1,7 +1,6 @@
 """What the user's PATH holds: its domains, their images and one class map."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from dabench.datasets.user.layout import read_path
 from dabench.datasets.user.numbered import name_classes
 from dabench.datasets.user.unread import unread_warnings
 from dabench.errors import InputError
+from dabench.grouping import group_by, grouped
 from dabench.log import log
 
 
@@ -56,22 +56,17 @@ def survey(path: Path, extracted: Path, skip_conflicting: bool) -> Survey:
 
 def _refuse_lists_of_missing_files(images: Iterable[UserImage]) -> None:
     """One message per list, because a line per missing image would hide the cause."""
-    lists = defaultdict(list)
-    for image in images:
-        lists[image.listing].append(image.path)
     lines = [
-        f"None of the {len(paths):,} images in {listing} exists, such as {paths[0]}.\n"
-        for listing, paths in lists.items()
-        if listing and len(paths) > 1 and not any(map(os.path.exists, paths))
+        f"None of the {len(own):,} images in {listing} exists, such as {own[0].path}.\n"
+        for listing, own in group_by(images, lambda image: image.listing).items()
+        if listing and len(own) > 1 and not any(map(os.path.exists, (i.path for i in own)))
     ]
     if lines:
         raise InputError("".join(lines) + "Put such a file beside its images, or mend its paths.")
 
 
 def _by_domain(images: Iterable[UserImage]) -> dict[str, list[UserImage]]:
-    as_typed = defaultdict(list)
-    for image in images:
-        as_typed[image.domain].append(image)
+    as_typed = group_by(images, lambda image: image.domain)
     spelled: dict[str, str] = {}
     for typed in as_typed:
         name = plain_name(typed)
@@ -84,12 +79,10 @@ def _by_domain(images: Iterable[UserImage]) -> dict[str, list[UserImage]]:
 
 def _split_warnings(domains: Iterable[str]) -> Iterator[str]:
     """Domains that are named like splits. They stay domains, as VisDA's are meant to."""
-    alike = defaultdict(list)
-    for name in domains:
-        alike[without_split_words(name)].append(name)
+    alike = grouped(domains, without_split_words)
     # `train` beside `test_ood` looks like two splits too, but `train_station` alone does not.
-    others = [names[0] for names in alike.values() if len(names) == 1 and split_words(names[0])]
-    for names in (*alike.values(), others):
+    others = [names[0] for names in alike if len(names) == 1 and split_words(names[0])]
+    for names in (*alike, others):
         if len({tuple(split_words(name)) for name in names}) > 1:
             yield (
                 f"{', '.join(names)} count as different domains, but are named like splits. If "
