@@ -10,6 +10,7 @@ import torch
 from dabench.errors import RunAborted
 from dabench.log import log
 from dabench.methods.networks.backbones import find_backbone
+from dabench.orchestrator.execution.composite import compose_missing
 from dabench.orchestrator.execution.features import compute_features
 from dabench.orchestrator.execution.in_process import InProcess
 from dabench.orchestrator.execution.interrupts import signals_as_interrupt
@@ -97,6 +98,8 @@ def _run(
                     _train(plan, missing, results, workspace, data, options, tracker)
                 else:
                     workspace.save_grid(plan.record)
+            with _aborting_on(StorageError, OSError):
+                compose_missing((composite.spec for composite in plan.composites), workspace, data)
         except (KeyboardInterrupt, RunAborted):
             if tracker.started:
                 with suppress(StorageError, OSError):  # the first cause is the one to report

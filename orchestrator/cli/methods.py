@@ -29,11 +29,19 @@ def list_(
 ) -> None:
     """List the methods, or one method's keys. A task's recipe overrides their defaults."""
     from dabench.methods import find_method, list_methods
+    from dabench.methods.composite._base import list_composites
     from dabench.methods.registry import family_of
+    from dabench.names import normalize
     from dabench.orchestrator.grid.keys import keys_of
 
     own = _find_plugins(plugins)
-    if method:
+    trained = list_methods(own)
+    composites = {name: kind for name, kind in list_composites().items() if name not in trained}
+    rows: list[dict[str, object]]
+    if method and normalize(method) in composites:
+        meaning = "the row that it is made of, or a list of rows"
+        rows = [{"key": "of", "default": "source_only", "search": "", "meaning": meaning}]
+    elif method:
         rows = [
             {
                 "key": name,
@@ -44,15 +52,17 @@ def list_(
             for name, key in keys_of(find_method(method, own)).items()
         ]
     else:
+        known = [(m, keys_of(m)["setting"].default, family_of(m)) for m in trained.values()]
+        made = [(m, "da" if m.adapts() else "dg", "composite") for m in composites.values()]
         rows = [
             {
-                "name": name,
-                "setting": keys_of(kind)["setting"].default,
+                "name": kind.name,
+                "setting": setting,
                 "version": kind.version,
                 "description": (kind.__doc__ or "").strip().partition("\n")[0],
-                "family": family_of(kind),
+                "family": family,
             }
-            for name, kind in list_methods(own).items()
+            for kind, setting, family in (*known, *made)
         ]
     if as_json:
         print_json(rows)

@@ -23,6 +23,7 @@ from dabench.orchestrator.execution.job import Job
 from dabench.orchestrator.execution.shared_stages import SharedTraining, is_stored
 from dabench.orchestrator.records.evaluation import Diverged, Evaluation
 from dabench.orchestrator.records.result import Result, Status
+from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.label_free import SCORES
 from dabench.orchestrator.trial.loop import Training
@@ -38,6 +39,18 @@ def run_job(job: Job, node: str = "") -> None:
     attempt = Attempt(job, node)
     while attempt.advance():
         pass
+
+
+def provenance(spec: TrialSpec) -> dict[str, str]:
+    return {
+        "dabench_version": __version__,
+        "source_digest": source_digest(),
+        "source_commit": source_commit(),
+        "engine_version": str(spec.engine_version),
+        "method_version": str(spec.method_version),
+        "torch_version": str(torch.__version__),
+        "python_version": platform.python_version(),
+    }
 
 
 class Attempt:
@@ -166,13 +179,7 @@ class Attempt:
             reused_steps=training.reused_steps if training else earlier.reused_steps,
             label_free_scores=list(SCORES),
             provenance={
-                "dabench_version": __version__,
-                "source_digest": source_digest(),
-                "source_commit": source_commit(),
-                "engine_version": str(self.job.spec.engine_version),
-                "method_version": str(self.job.spec.method_version),
-                "torch_version": str(torch.__version__),
-                "python_version": platform.python_version(),
+                **provenance(self.job.spec),
                 "device": self.hardware.name,
                 "threads": str(self.hardware.threads),
                 "gpu_share": f"{self.job.share.gpus:g}",

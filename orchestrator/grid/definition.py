@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from dabench.datasets.suite import Protocol
 from dabench.errors import InputError
 from dabench.names import choose
 from dabench.orchestrator.grid.search import Search, read_samples, read_search
@@ -28,6 +29,7 @@ KEYS = (
     *("name", "methods", "datasets", "seeds", "set"),
     *("sweep", "search", "selection", "resources", "keep", "plugins", "baselines"),
 )
+TASK_KINDS = "closed_set", "open_set"
 MOST_TRIALS = 100_000
 LARGEST_FILE = 2**18  # bytes
 LONGEST_NAME = 100
@@ -43,6 +45,11 @@ class Variant:
     method: str
     keys: Mapping[str, Any] = field(default_factory=dict)
     datasets: tuple[Dataset, ...] = ()  # the row runs only on these; by default on all
+    only: str = ""  # or only on tasks of one of the TASK_KINDS
+
+
+def suits(only: str, protocol: Protocol) -> bool:
+    return only in ("", "open_set" if protocol.open_set else "closed_set")
 
 
 @dataclass(frozen=True)
@@ -189,7 +196,9 @@ def _variant(item: Any) -> Variant:
     datasets = tuple(map(_dataset, listed(keys.pop("datasets", None))))
     if limited and not datasets:
         raise InputError(f"The `datasets` of {method} must name at least one.")
-    return Variant(method, keys, datasets)
+    kind = f"value of {method}'s `only`"
+    only = choose(text(keys.pop("only"), kind), TASK_KINDS, kind) if "only" in keys else ""
+    return Variant(method, keys, datasets, only)
 
 
 def _dataset(item: Any) -> tuple[str, dict[str, Any]]:

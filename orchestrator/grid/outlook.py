@@ -84,6 +84,10 @@ def look_ahead(
         )
         for cell in plan.cells
     ]
+    for made in plan.composite_cells:
+        own = [composite.spec.id for composite in plan.composites if composite.cell is made]
+        row = str(made.task), made.row.method.name, made.row.variant, made.hparams
+        cells.append(CellOutlook(*row, len(made.seeds), to_train=0, trial_ids=own, added=False))
     times = [t for t in estimate_seconds((trial.entry for trial in left), workspace) if t]
     work = workloads(plan, left)
     return Outlook(

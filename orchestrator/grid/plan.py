@@ -19,6 +19,13 @@ from dabench.methods.registry import list_methods, method_named, methods_of, rep
 from dabench.metrics import METRICS
 from dabench.orchestrator.grid.advice import advise
 from dabench.orchestrator.grid.baselines import BASELINE, with_baselines
+from dabench.orchestrator.grid.composite import (
+    CompositeCell,
+    PlannedComposite,
+    composite_cells,
+    composite_trials,
+    split_rows,
+)
 from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
 from dabench.orchestrator.grid.keys import stored_keys
 from dabench.orchestrator.grid.plugins import find_plugins
@@ -58,10 +65,13 @@ class Plan:
     missing: dict[str, str]  # data and weights that are not at hand, and the command for each
     warnings: list[str]
     manifests: dict[tuple[str, str], Manifest | None]  # per suite and domain, if it is at hand
+    composite_cells: list[CompositeCell]  # the rows that are made of other rows
+    composites: list[PlannedComposite]  # their trials, each after its parents
 
     @cached_property
     def record(self) -> GridRecord:
         grid, entries = self.grid, [trial.entry for trial in self.trials]
+        entries += [composite.entry for composite in self.composites]
         definition = store_definition(grid, self.plugins)
         return GridRecord(
             grid.name, grid.selection, entries, grid.search.early_stopping, definition
@@ -87,10 +97,12 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     plugins = find_plugins(grid.plugins)
     data.pull_manifests()
     known = list_methods(plugins)
-    cells = resolve_cells(grid, known, data.local)
+    trained, composite_rows = split_rows(grid, known)
+    cells = resolve_cells(trained, known, data.local)
     _check_size(grid, cells)  # first, because matching the rows of a huge grid would take minutes
     cells = with_baselines(grid, cells, method_named(BASELINE, known))
     _check_size(grid, cells)
+    made = composite_cells(grid, composite_rows, cells)
     plugins = tuple(plugin for plugin in plugins if _is_used(plugin, cells))
     hashes = {name: plugin.sha256 for plugin in plugins for name in methods_of(plugin)}
 
@@ -129,7 +141,11 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
         for key in sorted(cell.hparams.own)
     )
     warnings += dict.fromkeys(line for start in fingerprints for line in start.warnings())
-    return Plan(grid, plugins, cells, trials, missing, warnings, manifests)
+    defaults = (t for t in trials if t.entry.sample == 0 and not t.entry.is_helper)
+    composites = composite_trials(
+        made, {(t.cell, t.spec.seed): (t.spec, t.entry) for t in defaults}
+    )
+    return Plan(grid, plugins, cells, trials, missing, warnings, manifests, made, [*composites])
 
 
 def count_trials(grid: Grid, cell: Cell) -> int:

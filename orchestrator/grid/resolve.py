@@ -27,7 +27,7 @@ from dabench.methods.registry import method_named, settings_class
 from dabench.methods.stage import TASK_VIEW
 from dabench.methods.timeline import timeline_of
 from dabench.names import choose
-from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.definition import Grid, suits
 from dabench.orchestrator.grid.keys import (
     Known,
     by_method,
@@ -112,9 +112,8 @@ class Cell:
         # Presets for a suite are for fine-tuning, and a user's suite may be named `frozen`.
         scopes = [] if FROZEN.name in (recipe.name, task.suite) else [task.suite]
         scopes += [] if recipe.name == FROZEN.name else [str(task)]
-        protocol = self._protocol_named(self.fixed.get("protocol", recipe.protocol))
         presets = self.row.method.presets
-        ordered = recipe.name, *scopes, f"protocol {protocol}"
+        ordered = recipe.name, *scopes, f"protocol {self.asked_protocol}"
         return {key: value for scope in ordered for key, value in presets.get(scope, {}).items()}
 
     def _overlaid(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,6 +125,10 @@ class Cell:
             name: self.fixed[name] if name in self.fixed else checked_value(method, name, value)
             for name, value in {**values, **defaults}.items()
         }
+
+    @property
+    def asked_protocol(self) -> str:
+        return self._protocol_named(self.fixed.get("protocol", self.recipe.protocol))
 
     def _protocol_named(self, typed: str) -> str:
         return choose(typed, self.suite.protocols, f"{self.task.suite} protocol")
@@ -245,9 +248,10 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
                 space = {name: found for name, found in spaces[method].items() if name not in over}
                 draws = grid.search.samples, grid.search.by_seed
                 cell = Cell(row, suite, task, fixed | over, space, *draws, seeds)
-                cells[task].setdefault(row, []).append(cell)
+                if suits(listed.only, suite.protocols[cell.asked_protocol]):
+                    cells[task].setdefault(row, []).append(cell)
     if not any(cells.values()):
-        raise InputError("No method runs: each one's own `datasets` leave out the grid's tasks.")
+        raise InputError("No method runs: each one's `datasets` or `only` leaves out every task.")
     return [cell for rows in cells.values() for own in rows.values() for cell in own]
 
 

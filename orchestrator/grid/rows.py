@@ -30,6 +30,7 @@ class ListedRow:
     keys: Keys  # its own, with the values that flags give them
     label: str
     datasets: tuple[Dataset, ...]  # where it runs, each with its keys there; empty for everywhere
+    only: str
 
     @property
     def variant(self) -> str:
@@ -63,7 +64,7 @@ def list_rows(grid: Grid, known: Known) -> list[ListedRow]:
 
 def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> Iterator[ListedRow]:
     typed = dict(variant.keys)
-    label = "" if "label" in keys_of(method) else _checked_label(typed.pop("label", None))
+    label = "" if "label" in keys_of(method) else checked_label(typed.pop("label", None))
     own = {key: flags.get(key, value) for key, value in checked_keys(method, typed).items()}
     swept = {key: values for key, values in sweep.items() if key not in {*own, *flags}}
     if (count := math.prod(map(len, swept.values()))) > MOST_TRIALS:
@@ -76,7 +77,9 @@ def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> I
     )
     for values in product(*swept.values()):
         point = dict(zip(swept, values, strict=True))
-        yield ListedRow(method, own | point, label and _with_keys(label, point), datasets)
+        yield ListedRow(
+            method, own | point, label and _with_keys(label, point), datasets, variant.only
+        )
 
 
 def _checked_values(method: type[Method], key: str, values: Any) -> list[Any]:
@@ -88,7 +91,7 @@ def _checked_values(method: type[Method], key: str, values: Any) -> list[Any]:
     return list(checked.values())
 
 
-def _checked_label(value: Any) -> str:
+def checked_label(value: Any) -> str:
     label = "" if value is None else " ".join(text(value, "A label").split())
     has_control_code = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in label)
     if len(label) > LONGEST_LABEL or has_control_code:

@@ -60,7 +60,8 @@ def file_and_flags(definition: Mapping[str, Any]) -> tuple[dict[str, Any], list[
 
 def _method(variant: Variant) -> Any:
     datasets = [_item(name, keys) for name, keys in variant.datasets]
-    return _item(variant.method, {**variant.keys, **({"datasets": datasets} if datasets else {})})
+    limits = {"datasets": datasets, "only": variant.only}
+    return _item(variant.method, {**variant.keys, **{k: v for k, v in limits.items() if v}})
 
 
 def _item(name: str, keys: Mapping[str, Any]) -> Any:

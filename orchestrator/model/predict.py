@@ -28,7 +28,7 @@ from dabench.datasets.prepare.decoding import as_stored
 from dabench.datasets.store.integrity import image_digest
 from dabench.datasets.user.unread import other_formats
 from dabench.errors import InputError
-from dabench.orchestrator.model.classifier import Classifier
+from dabench.orchestrator.model.classifier import Classifier, Sight
 from dabench.orchestrator.trial.vector_files import Shelf
 
 PIXELS_PER_BATCH = 2**20
@@ -73,10 +73,11 @@ def label_images(
     scales = [Scale(*scale) for scale in classifier.inputs.scales]
     read = partial(_read, size=max(height, width), grey=channels == 1, scales=scales)
     lacks_a_scale = partial(_lacks_a_scale, kinds={scale.kind for scale in scales})
-    side = max(height, width, classifier.method.problem.image_size)
+    side = max(height, width, *(sight.view.size for sight in classifier.sights))
     batch_size = max(PIXELS_PER_BATCH // side**2, 1)
-    folder = classifier.feature_folder
-    shelf = Shelf(data_dir, folder) if data_dir and folder else None
+    shelves = [
+        Shelf(data_dir, s.folder) if data_dir and s.folder else None for s in classifier.sights
+    ]
 
     rows: list[tuple[str, str, float]] = []
     unreadable: list[str] = []
@@ -93,7 +94,7 @@ def label_images(
             if skip_unreadable or not unreadable:
                 pixels = {p: found for p, found in outcomes.items() if not isinstance(found, str)}
                 blank += [p for p, found in pixels.items() if np.ptp(found) < LEAST_CONTRAST]
-                rows += _label(classifier, pixels, shelf) if pixels else []
+                rows += _label(classifier, pixels, shelves) if pixels else []
     if unscaled:
         warn(f"Some images ({len(unscaled):,}), such as {unscaled[0]}, {NO_SCALE}")
     if unreadable and not skip_unreadable:
@@ -120,9 +121,13 @@ def _lacks_a_scale(path: Path, kinds: set[str]) -> bool:
 
 
 def _label(
-    classifier: Classifier, pixels: dict[Path, np.ndarray], shelf: Shelf | None
+    classifier: Classifier, pixels: dict[Path, np.ndarray], shelves: Sequence[Shelf | None]
 ) -> list[tuple[str, str, float]]:
-    confidences, labels = _probabilities(classifier, [*pixels.values()], shelf).max(1)
+    images = [*pixels.values()]
+    seen = [
+        _seen(classifier, *pair, images) for pair in zip(classifier.sights, shelves, strict=True)
+    ]
+    confidences, labels = classifier.classify(seen).max(1)
     return [
         (_text(path), classifier.classes[label], round(confidence, 6))
         for path, label, confidence in zip(
@@ -131,19 +136,17 @@ def _label(
     ]
 
 
-def _probabilities(classifier: Classifier, images: list[np.ndarray], shelf: Shelf | None) -> Tensor:
+def _seen(
+    classifier: Classifier, sight: Sight, shelf: Shelf | None, images: list[np.ndarray]
+) -> Tensor:
     encoding = classifier.inputs.encoding
     digests = [image_digest(as_stored(image, encoding)) for image in images] if shelf else []
     found = shelf.find(digests) if shelf else {}
-    known = [at for at, digest in enumerate(digests) if digest in found]
-    probabilities = torch.empty(len(images), len(classifier.classes))
-    if known:
-        features = torch.from_numpy(np.stack([found[digests[at]] for at in known]))
-        probabilities[known] = classifier.classify(features)
-    if new := sorted({*range(len(images))} - {*known}):
+    seen = {at: torch.tensor(found[digest]) for at, digest in enumerate(digests) if digest in found}
+    if new := [at for at in range(len(images)) if at not in seen]:
         batch = torch.from_numpy(np.stack([images[at] for at in new])).permute(0, 3, 1, 2)
-        probabilities[new] = classifier(batch.expand(-1, 3, -1, -1))
-    return probabilities
+        seen |= zip(new, sight(classifier.as_stored(batch.expand(-1, 3, -1, -1))), strict=True)
+    return torch.stack([seen[at] for at in range(len(images))])
 
 
 def _text(path: Path) -> str:

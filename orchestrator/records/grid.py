@@ -43,6 +43,7 @@ class Entry:
     recipe: str = ""  # the name of the defaults that it shares with the task's other rows
     tuned_on: Sequence[str] = ()  # the labels of this task's target that its defaults saw
     added: bool = False  # the plan added this row, as another row's matched baseline
+    parents: Sequence[str] = ()  # the trials that it is made of, if it did not train
     space: Mapping[str, str] = field(default_factory=dict)  # in sample 0: each searched key's range
 
     def __post_init__(self) -> None:

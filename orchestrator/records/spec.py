@@ -31,6 +31,7 @@ class TrialSpec:
     part_versions: tuple[str, ...] = added_field(before=())
     # A transformers backbone's configuration, or the hash of the plugin that defines the backbone.
     backbone_definition: str = added_field(before="")
+    parents: tuple[str, ...] = added_field(before=())  # the trials that a composite is made of
 
     def __post_init__(self) -> None:
         if not isinstance(self.hparams, Hparams):
@@ -65,6 +66,7 @@ class TrialSpec:
             "task": from_stored(Task, task),
             "protocol": from_stored(Protocol, content["protocol"]),
             "part_versions": tuple(content.get("part_versions", ())),
+            "parents": tuple(content.get("parents", ())),
         }
         return from_stored(cls, {**content, **nested})
 

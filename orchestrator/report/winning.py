@@ -48,6 +48,7 @@ def write_winners(tables: Tables, selection: str | None, file: Path) -> list[str
         raise InputError(f"{file} exists, and this command did not write it. Choose another name.")
     rule = standings[0].score.selection
     cells = [s for s in standings if s.entries and s.is_ranking_metric]
+    cells = [s for s in cells if not s.entries[0].parents]  # no search chose anything for these
     decided = [s for s in cells if len(s.score.chosen) == s.score.seeds_planned]
     if not decided:
         raise InputError(f"{rule} has chosen for no row of {grid.name}: {cells[0].score.note}.")

@@ -112,6 +112,11 @@ class Workspace:
                 raise ValueError("The spec does not give the trial's id.")
             return TrialSpec.from_dict(stored)
 
+    def roots(self, spec: TrialSpec) -> list[TrialSpec]:
+        """The trained trials that a composite goes back to, each once. Any other is its own."""
+        found = (root for parent in spec.parents for root in self.roots(self.spec(parent)))
+        return list({root.id: root for root in found}.values()) or [spec]
+
     def result(self, trial_id: str) -> Result:
         return self.results([trial_id])[trial_id]
 

@@ -148,7 +148,7 @@ def test_the_workspace_keeps_the_text_and_runs_it_only_when_asked(tmp_path, quic
     with pytest.raises(InputError, match=f"--plugin.*{copy.parent.name}"):
         dabench.load_model(plan.trials[0].spec.id, workspace=str(workspace))
     model = dabench.load_model(plan.trials[0].spec.id, plugins=copy, workspace=str(workspace))
-    assert model.method.weight() == 2
+    assert model.head.method.weight() == 2
 
 
 @pytest.mark.parametrize("name", ["dann", "DANN", "erm"])

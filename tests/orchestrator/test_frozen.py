@@ -171,7 +171,9 @@ def test_a_nodes_copy_of_the_features_follows_the_data_folder(photos, tmp_path, 
 def test_predict_passes_only_new_images_through_the_backbone(photos, tmp_path):
     plan = finish_grid(photos.grid(), Workspace(tmp_path / "runs"), photos.data)
     model, passed = dabench.load_model(plan.trials[0].spec.id, workspace=tmp_path / "runs"), []
-    model.frozen.register_forward_pre_hook(lambda _, inputs: passed.append(len(inputs[0])))
+    model.sights[0].frozen.register_forward_pre_hook(
+        lambda _, inputs: passed.append(len(inputs[0]))
+    )
     write_image(tmp_path / "new.png", seed="unseen", size=(32, 32))
     images = [photos.root / "b/x", tmp_path / "new.png", photos.root / "b/y"]
     quick, slow = (dabench.predict(model, images, data_dir=at) for at in (photos.data, tmp_path))

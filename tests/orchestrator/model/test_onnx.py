@@ -65,7 +65,7 @@ def test_a_file_that_predicts_otherwise_is_not_written(shop, monkeypatch):
     other = onnx_export.trace(load_trained(shop.workspace, shop.adda.id, "last"))
     monkeypatch.setattr(onnx_export, "trace", lambda _: other)
     trained = load_trained(shop.workspace, shop.source_only.id)
-    for weight in trained.classifier.method.head.parameters():
+    for weight in trained.classifier.head.method.head.parameters():
         weight.neg_()
     with pytest.raises(InputError, match="probabilities differ by up to"):
         onnx_export.to_onnx(trained)

@@ -164,7 +164,7 @@ def test_predict_and_export_use_the_model_after_the_last_batch(name, quickstart_
         load_trained(workspace, planned.spec.id),
         train(planned.spec, quickstart_data),
     )
-    stored = trained.classifier.method.state_dict()
+    stored = trained.classifier.head.method.state_dict()
     torch.testing.assert_close(stored, training.evaluator.adapted.state_dict(), check_stride=False)
     assert not all(map(torch.equal, stored.values(), training.weights().values()))
     assert "adapts no further" in trained.warnings[0]

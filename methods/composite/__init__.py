@@ -1,0 +1,1 @@
+"""Models made of other trials' predictions. They take no gradient step."""

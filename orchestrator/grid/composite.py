@@ -1,0 +1,201 @@
+"""Rows that are made of other rows of the grid, such as `- ensemble: {of: dann}`."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+from dabench.datasets.suite import Protocol, Task
+from dabench.errors import InputError
+from dabench.methods.composite._base import Composite, list_composites
+from dabench.names import choose, normalize
+from dabench.orchestrator.grid.definition import Grid, Variant, suits
+from dabench.orchestrator.grid.resolve import Cell
+from dabench.orchestrator.grid.rows import checked_label
+from dabench.orchestrator.grid.values import section, texts
+from dabench.orchestrator.records.grid import Entry
+from dabench.orchestrator.records.hparams import ROLES, Hparams
+from dabench.orchestrator.records.spec import TrialSpec
+from dabench.setting import Setting
+
+DEFAULT_PARENT = "source_only"
+NETWORK = "backbone", "weights"  # where the parents differ in these, the row names them all
+
+
+@dataclass(frozen=True)
+class CompositeRow:
+    method: type[Composite]
+    of: tuple[str, ...]
+    label: str
+
+    @property
+    def variant(self) -> str:
+        return "" if self.of == (DEFAULT_PARENT,) else f"of={' + '.join(self.of)}"
+
+    def __str__(self) -> str:
+        return f"{self.method.name} ({self.variant})" if self.variant else self.method.name
+
+
+@dataclass(frozen=True, eq=False)
+class CompositeCell:
+    """One such row on one task."""
+
+    row: CompositeRow
+    task: Task
+    parents: Sequence["Cell | CompositeCell"]
+    grid_seeds: Sequence[int]
+
+    @property
+    def over_seeds(self) -> bool:
+        """An ensemble of one row is one model, made of all that row's seeds."""
+        return len(self.row.of) == 1 and not self.row.method.adapts()
+
+    @property
+    def seeds(self) -> Sequence[int]:
+        shared = [
+            seed for seed in self.grid_seeds if len(self.parents_of(seed)) == len(self.row.of)
+        ]
+        return shared[:1] if self.over_seeds else shared
+
+    def parents_of(self, seed: int) -> list["Cell | CompositeCell"]:
+        return [parent for parent in self.parents if seed in parent.seeds]
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.parents[0].protocol
+
+    @cached_property
+    def hparams(self) -> Hparams:
+        return self.inherited([parent.hparams for parent in self.parents])
+
+    def inherited(self, parents: Sequence[Hparams]) -> Hparams:
+        """The first parent's common keys, so that it has that parent's baseline."""
+        values = {key: value for key, value in parents[0].items() if key in ROLES}
+        values |= {key: " + ".join(dict.fromkeys(p[key] for p in parents)) for key in NETWORK}
+        settings = {parent.setting for parent in parents}
+        if len(settings) > 1 or (self.row.method.adapts() and settings == {Setting.DG}):
+            values["setting"] = str(Setting.DA)
+        return Hparams(values)
+
+    def refusal(self) -> str | None:
+        method, protocol = self.row.method, self.protocol
+        keys = [parent.hparams for parent in self.parents]
+        if any(each.setting is Setting.SUPERVISED for each in keys):
+            return "a supervised row is scored on other images"
+        if len({(k.loop.protocol, k.loop.unknown_below, k.target_labels) for k in keys}) > 1:
+            return "its rows differ in `protocol`, `unknown_below` or `target_labels`"
+        if method.needs_features and not all(each.frozen for each in keys):
+            return "it reads frozen features. Add --set frozen=true"
+        if method.needs_closed_set and protocol.open_set:
+            return "it knows nothing of the class `unknown`"
+        if self.over_seeds and sum(len(parent.seeds) for parent in self.parents) < 2:
+            return "it needs two or more seeds, or a list of rows in `of`"
+        drawn = protocol.scored == "rest" or keys[0].target_labels
+        if self.over_seeds and (drawn or self.task.target in protocol.shares):
+            return "each seed is scored on images of its own"
+        return None
+
+
+@dataclass(frozen=True)
+class PlannedComposite:
+    cell: CompositeCell
+    spec: TrialSpec
+    entry: Entry
+
+
+def split_rows(grid: Grid, trained: Collection[str]) -> tuple[Grid, list[Variant]]:
+    """The grid of the rows that train, and the other rows. A plugin may take such a name."""
+    names = list_composites().keys() - set(trained)
+    composite = [item for item in grid.methods if normalize(item.method) in names]
+    if composite and len(composite) == len(grid.methods):
+        raise InputError(f"{composite[0].method} is made of other rows. Add -m {DEFAULT_PARENT}.")
+    return replace(grid, methods=tuple(v for v in grid.methods if v not in composite)), composite
+
+
+def composite_cells(
+    grid: Grid, items: Sequence[Variant], cells: Sequence[Cell]
+) -> list[CompositeCell]:
+    """A row may be made of those above it. It runs on each task that has all of them."""
+    made: list[CompositeCell] = []
+    for row, item in {_row(item): item for item in items}.items():
+        known: list[Cell | CompositeCell] = [*cells, *made]
+        if any((cell.row.label or str(cell.row)) == (row.label or str(row)) for cell in known):
+            raise InputError(f"Two rows would both be shown as '{row.label or row}'.")
+        named = [_cells_named(typed, row, known) for typed in row.of]
+        for task in dict.fromkeys(cell.task for cell in cells):
+            parents = [[cell for cell in found if cell.task == task] for found in named]
+            if all(parents) and suits(item.only, parents[0][0].protocol):
+                made.append(cell := CompositeCell(row, task, [*chain(*parents)], grid.seeds))
+                if reason := cell.refusal():
+                    raise InputError(f"{row} cannot run on {task}: {reason}.")
+    return made
+
+
+def composite_trials(
+    cells: Sequence[CompositeCell], trained: Mapping[tuple[Cell, int], tuple[TrialSpec, Entry]]
+) -> Iterator[PlannedComposite]:
+    """`trained` has each cell's default configuration by seed, where its data is at hand."""
+    made: dict[tuple[Cell | CompositeCell, int], tuple[TrialSpec, Entry]] = dict(trained.items())
+    for cell in cells:
+        for seed in cell.seeds:
+            seeds = cell.grid_seeds if cell.over_seeds else [seed]
+            places = [(parent, own) for own in seeds for parent in cell.parents_of(own)]
+            if all(place in made for place in places):
+                made[cell, seed] = _trial(cell, [made[place] for place in places])
+                yield PlannedComposite(cell, *made[cell, seed])
+
+
+def _trial(
+    cell: CompositeCell, parents: Sequence[tuple[TrialSpec, Entry]]
+) -> tuple[TrialSpec, Entry]:
+    (first, model), entries = parents[0], [entry for _, entry in parents]
+    row, hparams = cell.row, cell.inherited([spec.hparams for spec, _ in parents])
+    spec = TrialSpec(
+        *(row.method.name, row.method.version, first.task, first.protocol, first.data),
+        *(hparams, first.seed),
+        parents=tuple(entry.trial_id for entry in entries),
+    )
+    adapts_on_scored = row.method.adapts() and first.protocol.scored == "adapted"
+    return spec, replace(
+        model,
+        trial_id=spec.id,
+        method=row.method.name,
+        title=row.method.title,
+        variant=row.variant,
+        row_label=row.label,
+        hparams=hparams,
+        given={"of": " + ".join(row.of)},
+        parents=spec.parents,
+        transductive=adapts_on_scored or any(entry.transductive for entry in entries),
+        weights_name=" + ".join(dict.fromkeys(entry.weights_name for entry in entries)),
+        tuned_on=tuple(dict.fromkeys(seen for entry in entries for seen in entry.tuned_on)),
+        source_validates=True,
+        added=False,
+        work=0,
+    )
+
+
+def _row(item: Variant) -> CompositeRow:
+    method = list_composites()[normalize(item.method)]
+    if item.datasets:
+        raise InputError(f"{method.name} runs where its rows do, so it takes no `datasets`.")
+    keys = section(dict(item.keys), ("of", "label"), method.name)
+    of = texts(keys.get("of", DEFAULT_PARENT), f"{method.name}'s of")
+    if not of or len(set(map(normalize, of))) < len(of):
+        raise InputError(f"{method.name}'s `of` must name at least one row, and each only once.")
+    return CompositeRow(method, of, checked_label(keys.get("label")))
+
+
+def _cells_named(
+    typed: str, asking: CompositeRow, cells: Sequence[Cell | CompositeCell]
+) -> list[Cell | CompositeCell]:
+    """By its label or its name in the table, or by its method if that has one row."""
+    rows = list(dict.fromkeys(cell.row for cell in cells))
+    methods = [row.method.name for row in rows]
+    names = {row.method.name: row for row in rows if methods.count(row.method.name) == 1}
+    names |= {str(row): row for row in rows} | {row.label: row for row in rows if row.label}
+    try:
+        row = names[choose(typed, names, "row")]
+    except InputError as error:
+        raise InputError(f"{asking} is made of a row that the grid lacks. {error}") from None
+    return [cell for cell in cells if cell.row == row]

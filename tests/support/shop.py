@@ -1,0 +1,57 @@
+"""A small suite of coloured squares, and a random ResNet to stand in for a pretrained backbone."""
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision.models import resnet18
+
+from dabench.datasets.user.add import add_suite
+from dabench.orchestrator.grid.definition import load_grid
+from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.workspace.workspace import Workspace
+from support.finished import finish_grid
+
+COLOURS = {"red": (200, 60, 60), "green": (60, 200, 60), "blue": (60, 60, 200)}
+
+
+class Shop:
+    """`studio` is the source, with every class. The other domains have no blue image.
+
+    `street` is a flat folder. `sorted` has its images under the right labels, and `swapped` under
+    random ones.
+    """
+
+    def __init__(self, folder):
+        self.folder, self.photos, self.data = folder, folder / "photos", folder / "data"
+        random = np.random.RandomState(0)
+        for name, colour in COLOURS.items():
+            for index in range(14):
+                self.write(random.normal(colour, 20, (16, 16, 3)), f"studio/{name}/{index}.png")
+                if name != "blue":
+                    file, wrong = f"{name}-{index}.png", random.choice(list(COLOURS))
+                    places = f"street/{file}", f"sorted/{name}/{file}", f"swapped/{wrong}/{file}"
+                    self.write(0.8 * random.normal(colour, 20, (16, 16, 3)), *places)
+        for index in range(20):
+            self.write(random.randint(0, 256, (16, 16, 3)), f"noise/{index}.png")
+        for index in range(3):
+            self.write(random.normal(COLOURS["red"], 20, (16, 16, 3)), f"few/{index}.png")
+        add_suite("shop", self.photos, self.data)
+        torch.manual_seed(0)
+        save_file(resnet18().state_dict(), weights := folder / "random.safetensors")
+        self.keys = {"frozen": True, "backbone": "resnet18", "weights": str(weights)}
+        self.keys |= {"image_size": 32, "steps": 30, "eval_every": 15, "batch_size": 16}
+        self.keys |= {"bottleneck": 16, "lr": 0.01}
+
+    def write(self, pixels, *paths):
+        for path in paths:
+            (self.photos / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(self.photos / path)
+
+    def grid(self, methods=(), target="sorted", source=None, keys=None, **options):
+        task = [f"shop/studio:{target}"]
+        return load_grid(source, methods, task, assignments=self.keys | (keys or {}), **options)
+
+    def finish(self, grid, runs="runs"):
+        finish_grid(grid, workspace := Workspace(self.folder / runs), self.data)
+        return Tables.load(workspace, grid.name)
