@@ -80,6 +80,8 @@ def test_a_composite_predicts_what_it_stored(shop, tables, name):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_its_export_passes_each_backbone_once_and_gives_the_same_answers(shop, tables):
     trained = load_trained(tables.workspace, entries(tables, "refined")[0].trial_id)
     assert len(trained.classifier.sights) == 2
@@ -89,6 +91,7 @@ def test_its_export_passes_each_backbone_once_and_gives_the_same_answers(shop, t
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_it_exports_to_onnx(tables):
     import onnx
 
@@ -98,7 +101,9 @@ def test_it_exports_to_onnx(tables):
 
 
 def test_no_target_label_reaches_a_composite(shop, tables):
-    scrambled = shop.finish(shop.grid(ROWS, "swapped", seeds=2, baselines=False, name="swapped"))
+    scrambled = shop.finish(
+        shop.grid(ROWS, "mixed/studio:sorted", seeds=2, baselines=False, name="swapped")
+    )
     for name in "refined", "label_shift of=mcc":
         ours, theirs = (t.results[entries(t, name)[0].trial_id] for t in (tables, scrambled))
         assert ours.weights_sha256 == theirs.weights_sha256
