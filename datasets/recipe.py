@@ -53,4 +53,5 @@ FROZEN = Recipe(
     bottleneck=256,
     lr_schedule="constant",
     name="frozen",
+    tuned_on={"office31": "Office-31, on which the recipe was first tried"},
 )

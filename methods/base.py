@@ -85,8 +85,11 @@ class Method(nn.Module):
         self.register_load_state_dict_pre_hook(_skip_source_statistics)
 
     @classmethod
-    def needs(cls, settings: Any, recipe: str) -> dict[str, Any]:
-        """Common keys in which it must leave the task's recipe. Its baseline then gets them too."""
+    def needs(cls, settings: Any, scopes: Sequence[str]) -> dict[str, Any]:
+        """Common keys in which it must leave the task's recipe. Its baseline then gets them too.
+
+        `scopes` are the names by which `presets` apply to this task.
+        """
         return {}
 
     @classmethod

@@ -1,5 +1,6 @@
-"""Settings that several adaptation methods share."""
+"""Settings and defaults that several adaptation methods share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +18,14 @@ class RampSettings(AdaptationSettings):
     """For a loss that would mislead an untrained network. Its factor λ rises from 0 to 1."""
 
     ramp: float = hparam(1.0, "share of the steps over which λ rises; 0: constant", ge=0, le=1)
+
+
+def wants_norm_per_domain(scopes: Sequence[str]) -> bool:
+    """On frozen features, a batch norm that both domains share costs more than aligning gains.
+
+    Statistics per domain assume that the domains have the same classes.
+    """
+    return "frozen" in scopes and "protocol partial" not in scopes
 
 
 # The labels that several methods' defaults saw.

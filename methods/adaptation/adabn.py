@@ -4,6 +4,7 @@ Train a source model. Then give each batch-norm layer the mean and variance of t
 No weight moves, and source images keep the source's statistics.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -35,7 +36,7 @@ class AdaBN(Method):
     settings: AdaBNSettings
 
     @classmethod
-    def needs(cls, settings: AdaBNSettings, recipe: str) -> dict[str, Any]:
+    def needs(cls, settings: AdaBNSettings, scopes: Sequence[str]) -> dict[str, Any]:
         return {} if has_movable_norm(settings) else A_NORM
 
     @classmethod

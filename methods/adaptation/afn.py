@@ -6,6 +6,7 @@ sg stops the gradient. So the middle term always equals 2·w·Δ², and yet its 
 feature vector. Target features tend to be shorter than the source's, and short ones classify badly.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -38,7 +39,7 @@ class AFN(Method):
     settings: AFNSettings
 
     @classmethod
-    def needs(cls, settings: AFNSettings, recipe: str) -> dict[str, Any]:
+    def needs(cls, settings: AFNSettings, scopes: Sequence[str]) -> dict[str, Any]:
         return {} if has_norm(settings) else A_NORM
 
     @classmethod

@@ -9,6 +9,7 @@ Two discriminators share all but their first layer, and a classifier on top:
 Each GAN term is a mean over both domains.
 """
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -81,8 +82,8 @@ class CoGAN(Method):
         )
 
     @classmethod
-    def needs(cls, settings: CoGANSettings, recipe: str) -> dict[str, Any]:
-        return PAPER | (SHORT_SCHEDULE if recipe == "USPS" else {})
+    def needs(cls, settings: CoGANSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return PAPER | (SHORT_SCHEDULE if "USPS" in scopes else {})
 
     @classmethod
     def objection(cls, settings: CoGANSettings) -> str | None:

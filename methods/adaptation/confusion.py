@@ -7,13 +7,14 @@ The shared encoder is trained to make D undecided. Gradient reversal instead tra
 wrong.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 from dabench.hparams import Around, hparam
-from dabench.methods.adaptation._settings import ON_MNIST
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST, wants_norm_per_domain
 from dabench.methods.base import Batch, Losses, Method, Problem, Settings
 from dabench.methods.losses import confusion_loss, domain_loss
 from dabench.methods.networks.heads import discriminator, through_frozen
@@ -36,7 +37,7 @@ class Confusion(Method):
     title = "Domain confusion"
     cost = 2.3
     adapts_features = True
-    tuned_on = ON_MNIST
+    tuned_on = ON_MNIST | ON_DSLR
     settings: ConfusionSettings
 
     def __init__(self, settings: ConfusionSettings, problem: Problem) -> None:
@@ -44,6 +45,10 @@ class Confusion(Method):
         self.discriminator = discriminator(
             self.encoder.width, settings.discriminator_width, settings.discriminator_depth
         )
+
+    @classmethod
+    def needs(cls, settings: ConfusionSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return {"passes": "separate"} if wants_norm_per_domain(scopes) else {}
 
     def losses(self, batch: Batch) -> Losses:
         source, target = self.encode_both(batch)

@@ -15,7 +15,7 @@ from torch import Tensor
 from dabench.common_keys import SemiSettings
 from dabench.hparams import LogUniform, OneOf, hparam
 from dabench.methods.adaptation._domainbed_dann import DomainBedForm
-from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST_M, ON_USPS
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST_M, ON_USPS, wants_norm_per_domain
 from dabench.methods.base import Batch, Losses, Method, Problem
 from dabench.methods.losses import domain_loss, reverse_gradient
 from dabench.methods.networks.heads import perceptron
@@ -77,6 +77,10 @@ class DANN(Method):
             settings.discriminator_norm,
             settings.discriminator_dropout,
         )
+
+    @classmethod
+    def needs(cls, settings: DANNSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return {"passes": "separate", "beta1": 0.5} if wants_norm_per_domain(scopes) else {}
 
     @classmethod
     def fewest_sources(cls, settings: DANNSettings) -> int:

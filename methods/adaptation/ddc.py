@@ -3,14 +3,15 @@
 L = CE + λ·‖mean f(x_s) − mean f(x_t)‖²
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
 from dabench.hparams import Around, hparam
 from dabench.methods.adaptation._alignment import Alignment, AlignmentSettings
-from dabench.methods.adaptation._settings import ON_MNIST
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST, wants_norm_per_domain
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,12 @@ class DDC(Alignment):
 
     name = "ddc"
     title = "DDC"
-    tuned_on = ON_MNIST
+    tuned_on = ON_MNIST | ON_DSLR
     settings: DDCSettings
+
+    @classmethod
+    def needs(cls, settings: DDCSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return {"passes": "separate"} if wants_norm_per_domain(scopes) else {}
 
     def distance(self, a: Tensor, b: Tensor) -> Tensor:
         return (a.mean(0) - b.mean(0)).square().sum()

@@ -6,6 +6,7 @@ A shared code h_c = E_c(x) serves the task and is made alike across domains. A p
 h_p = E_p(x) is kept orthogonal to it, and together they must rebuild the image: x̂ = D(h_c + h_p).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -82,8 +83,8 @@ class DSN(Method):
         self.discriminator = discriminator(compared, settings.discriminator_width, depth=1)
 
     @classmethod
-    def needs(cls, settings: DSNSettings, recipe: str) -> dict[str, Any]:
-        return {"steps": 12_500} if recipe == "MNIST-M" else {}  # it is still improving at 5,000
+    def needs(cls, settings: DSNSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return {"steps": 12_500} if "MNIST-M" in scopes else {}  # it still improves at 5,000
 
     @classmethod
     def plan_stages(cls, settings: DSNSettings, steps: int) -> list[Stage]:

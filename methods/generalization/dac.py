@@ -4,6 +4,7 @@ Plain cross-entropy on the sources, in a ResNet whose normalisation removes styl
 amplitudes) and keeps content (its phases). The layers are in `networks/dac_norms.py`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -46,7 +47,7 @@ class DAC(Method):
     settings: DACSettings
 
     @classmethod
-    def needs(cls, settings: DACSettings, recipe: str) -> dict[str, Any]:
+    def needs(cls, settings: DACSettings, scopes: Sequence[str]) -> dict[str, Any]:
         usual = find_backbone(settings.backbone)
         return {} if usual.residual else {"backbone": "resnet8" if usual.small else "resnet50"}
 

@@ -7,6 +7,7 @@ image. R reverses the gradient, so the features learn to move v away from t: tow
 or towards `unknown`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -41,8 +42,8 @@ class OSBP(Method):
         self.head = TaskHead(self.encoder.width, problem.classes + 1, problem.pose, hidden)
 
     @classmethod
-    def needs(cls, settings: OSBPSettings, recipe: str) -> dict[str, Any]:
-        return {"passes": "separate"} | ({"beta1": 0.5} if recipe == "frozen" else {})
+    def needs(cls, settings: OSBPSettings, scopes: Sequence[str]) -> dict[str, Any]:
+        return {"passes": "separate"} | ({"beta1": 0.5} if "frozen" in scopes else {})
 
     def losses(self, batch: Batch) -> Losses:
         source, target = self.encode_both(batch)

@@ -7,7 +7,7 @@ For each test batch: normalise by the batch's own statistics, predict, and then 
 Only the scales and shifts of the normalisation layers move.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -44,7 +44,7 @@ class Tent(OnlineMethod):
     settings: TentSettings
 
     @classmethod
-    def needs(cls, settings: TentSettings, recipe: str) -> dict[str, Any]:
+    def needs(cls, settings: TentSettings, scopes: Sequence[str]) -> dict[str, Any]:
         return {} if has_trainable_norm(settings) else A_NORM
 
     @classmethod

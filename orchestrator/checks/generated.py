@@ -85,7 +85,7 @@ class GeneratedTask:
         steps = keys.get("steps", 4)
         loop = LoopSettings(steps, batch_size=4, eval_every=steps, image_size=side, weights="none")
         keys = {**kind.presets.get("quickstart", {}), **keys}
-        keys = kind.needs(from_stored(settings_class(kind), keys), recipe="") | keys
+        keys = kind.needs(from_stored(settings_class(kind), keys), scopes=()) | keys
         hparams = Hparams(vars(loop) | vars(from_stored(settings_class(kind), keys)) | keys)
         data = {domain: store.manifest.fingerprint for domain, store in self.stores.items()}
         return TrialSpec(kind.name, kind.version, task, Protocol(), data, hparams, seed=0)

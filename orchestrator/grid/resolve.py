@@ -88,8 +88,10 @@ class Cell:
         """The default configuration, which is sample 0."""
         method, own = self.row.method, shadowed_keys(self.row.method)
         values = {name: key.default for name, key in keys_of(method).items()}
-        values = self._overlaid(values | self.recipe.stated, self._presets())
-        needs = method.needs(from_stored(settings_class(method), values), self.recipe.name)
+        scopes = self._scopes()
+        presets = {key: v for scope in scopes for key, v in method.presets.get(scope, {}).items()}
+        values = self._overlaid(values | self.recipe.stated, presets)
+        needs = method.needs(from_stored(settings_class(method), values), scopes)
         values = self._overlaid(values, needs)
         asked = Hparams(values, own)
         loop = asked.loop
@@ -107,14 +109,14 @@ class Cell:
             values["weights"] = "none"
         return self._accepted(Hparams(values, own))
 
-    def _presets(self) -> dict[str, Any]:
+    def _scopes(self) -> tuple[str, ...]:
+        """The names by which a method's presets apply here. Each overrides those before it."""
         task, recipe = self.task, self.recipe
         # Presets for a suite are for fine-tuning, and a user's suite may be named `frozen`.
         scopes = [] if FROZEN.name in (recipe.name, task.suite) else [task.suite]
         scopes += [] if recipe.name == FROZEN.name else [str(task)]
-        presets = self.row.method.presets
-        ordered = recipe.name, *scopes, f"protocol {self.asked_protocol}"
-        return {key: value for scope in ordered for key, value in presets.get(scope, {}).items()}
+        protocol = self._protocol_named(self.fixed.get("protocol", recipe.protocol))
+        return recipe.name, *scopes, f"protocol {protocol}"
 
     def _overlaid(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The method's defaults override these values, and the user's keys override both."""

@@ -23,6 +23,7 @@ FROZEN = {"frozen": True, "backbone": "resnet50", "image_size": 224}
 RECIPES = ("frozen", "USPS", "MNIST-M", "SVHN", "DomainBed", "Check")
 # What a method cannot do without, on some task. No other leaves a task's recipe.
 NEEDS = {"adabn", "afn", "cogan", "dac_p", "dac_sc", "dsn", "osbp", "tent"}
+NEEDS |= {"confusion", "dann", "ddc"}  # on frozen features
 
 
 def cells_of(methods, datasets, **keys):
@@ -35,10 +36,12 @@ def rows(plan):
 
 
 @cache
-def kinds_of_task():
-    """Each built-in task under its own protocol, and under an open one where there is one."""
-    tasks = [task for name in built_in_suites() for task in find_tasks(name, BUILT_IN)[1]]
+def kinds_of_task(every):
+    """Under its own protocol, and under an open one. Unless `every`, one task for each recipe."""
     suites = built_in_suites()
+    tasks = [task for name in suites for task in find_tasks(name, BUILT_IN)[1]]
+    if not every:
+        tasks = {(task.suite, suites[task.suite].recipe_for(task)): task for task in tasks}.values()
     return [(str(task), {}) for task in tasks] + [
         (str(task), {"protocol": "open"})
         for task in tasks
@@ -46,10 +49,11 @@ def kinds_of_task():
     ]
 
 
+@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("method", sorted(list_methods().keys() - {"source_only", "target_only"}))
-def test_a_default_row_has_a_baseline_that_differs_in_no_common_key(method):
+def test_a_default_row_has_a_baseline_that_differs_in_no_common_key(method, every):
     planned = 0
-    for task, protocol in kinds_of_task():
+    for task, protocol in kinds_of_task(every):
         for keys in protocol, protocol | FROZEN:
             try:
                 plain, *added, row = cells_of(["source_only", method], [task], **keys)

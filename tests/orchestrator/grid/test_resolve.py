@@ -74,6 +74,12 @@ def test_shot_asks_for_every_class_only_where_the_target_has_them(plan, protocol
     assert plan(text).cells[0].hparams["diversity_weight"] == weight
 
 
+@pytest.mark.parametrize(("protocol", "passes"), [("default", "separate"), ("partial", "joint")])
+def test_frozen_dann_has_statistics_per_domain_only_for_the_same_classes(plan, protocol, passes):
+    text = f"methods: [dann]\ndatasets: [office31]\nset: {{protocol: {protocol}, frozen: true}}"
+    assert {cell.hparams["passes"] for cell in plan(text).cells} == {passes}
+
+
 @pytest.mark.parametrize("name", ["check", "frozen"])
 def test_a_suites_name_selects_no_recipes_presets(plan, name):
     [cell] = plan(methods=["fixmatch"]).cells
