@@ -1,4 +1,5 @@
-# LINEMOD, shortened for two cores. The figures are in docs/results.md.
+# LINEMOD, shortened for two cores.
+# Tuning: the bottleneck was chosen by the pose loss on the renderings, and nothing else was tuned.
 methods:
   - source_only
   - dann: {discriminator_width: 256}

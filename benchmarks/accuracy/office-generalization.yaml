@@ -1,5 +1,4 @@
 # The generalization methods that can run on frozen features, on Office-31's two-source tasks.
-# The figures are in docs/results.md.
 # Tuning: IRM's λ of 1 for frozen features was chosen by source validation on rest:amazon, but after
 # the target's score had been seen. With so small a λ, the penalty has little effect.
 methods:

@@ -1,5 +1,4 @@
-# The generalization methods that need images, on one PACS task, small enough for one core.
-# The figures are in docs/results.md.
+# The generalization methods that need images, on one PACS task, for one core. Nothing was tuned.
 methods:
   - source_only
   - miro

@@ -1,4 +1,4 @@
-# PACS at full size, for about one epoch. The figures are in docs/results.md.
+# PACS at full size, for about one epoch.
 methods: [source_only, dac_sc]
 datasets: [pacs]
 set:

@@ -1,4 +1,7 @@
-# PACS at full size, with a schedule shortened for two cores. The figures are in docs/results.md.
+# PACS at full size, with a schedule shortened for two cores. DAC-SC has been run on sketch only.
+# Tuning: by source validation, with photo as the target, after the scores of pacs-short.yaml had been seen.
+# One earlier run of 100 steps was scored on art. Frozen batch norm is DomainBed's choice, not DAC's, and it
+# lowers DAC-SC's source validation.
 methods: [source_only, dac_sc]
 datasets: [pacs]
 set:

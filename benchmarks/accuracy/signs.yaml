@@ -1,4 +1,4 @@
-# Syn Signs→GTSRB with a small network, for two cores. The figures are in docs/results.md.
+# Syn Signs→GTSRB with a small network, for two cores. Nothing was tuned.
 methods: [source_only, dann, {dsn: {private_width: 4, decoder_width: 4}}]
 datasets: [signs]
 set:

@@ -1,4 +1,4 @@
-# A ViT fine-tuned on Office-31 A→D, shortened for one core. The figures are in docs/results.md.
+# A ViT fine-tuned on Office-31 A→D, shortened for one core.
 methods: [source_only]
 datasets: [office31/amazon:dslr]
 set:

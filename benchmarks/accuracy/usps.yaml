@@ -1,0 +1,11 @@
+# USPS→MNIST with the default recipe, on seeds that no tuning used.
+# Tuning: the recipe and most methods' keys were chosen with `protocol=tuning`, so they saw the labels
+# of a held-out fifth of MNIST's training images. The methods' keys were chosen before the recipe had
+# `affine`, which was added after its score on the test split, with seed 0, had been seen.
+# ADDA's keys were chosen on MNIST→USPS, and DANN's on MNIST-M. At a `target_lr_ratio` of 1, SHOT-IM collapses.
+methods: [source_only, adda, afn, cdan, dann, mcc, shot]
+datasets: [digits/usps:mnist]
+set: {eval_every: 2000}
+seeds: [10, 11, 12]
+selection: last
+resources: {cpus: 1}
