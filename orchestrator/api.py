@@ -11,7 +11,8 @@ import pandas as pd
 
 from dabench.orchestrator import run as runner
 from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
-from dabench.orchestrator.grid.definition import Item, load_grid
+from dabench.orchestrator.grid.definition import load_grid
+from dabench.orchestrator.grid.items import Item
 from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.classifier import Classifier

@@ -16,7 +16,8 @@ from dabench.datasets.user.add import add_suite
 from dabench.errors import InputError
 from dabench.metrics import OPEN_SET_METRICS
 from dabench.orchestrator.display.peeking import shortfalls
-from dabench.orchestrator.grid.definition import Grid, Variant
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.export import to_pt2

@@ -28,7 +28,8 @@ from dabench.orchestrator.checks.check_suite import (
 )
 from dabench.orchestrator.execution.shared_stages import SharedTraining
 from dabench.orchestrator.grid.keys import checked_keys, keys_of
-from dabench.orchestrator.grid.resolve import Cell, Row
+from dabench.orchestrator.grid.resolve import Cell
+from dabench.orchestrator.grid.rows import Row
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.spec import TrialSpec, weights_fingerprint, weights_path
 from dabench.orchestrator.trial.loop import ONE_THREAD, Training, train
@@ -82,7 +83,7 @@ class _Check:
     ) -> None:
         self._plugins, self._folder, self._setting = plugins, folder, Setting(keys["setting"])
         suite = check_suite("plain")
-        self._cell = Cell(Row(method, ""), suite, parse_task(suite, TASK), keys, {}, 1)
+        self._cell = Cell(Row(method), suite, parse_task(suite, TASK), keys, {}, 1)
         self._hparams, self._backbone = self._cell.hparams, b""
         if self._hparams.frozen:
             self._backbone = random_weights(self._hparams.backbone, self._hparams.loop.image_size)

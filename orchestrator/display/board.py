@@ -1,8 +1,7 @@
 """The standings of one suite, under one metric and rule, as methods by tasks."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from dabench.grouping import grouped
@@ -11,6 +10,7 @@ from dabench.orchestrator.display import notes
 from dabench.orchestrator.display.names import TYPED, Names
 from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.records.grid import with_keys
 from dabench.orchestrator.records.recipes import in_words
 from dabench.orchestrator.selection import RULES
 
@@ -126,22 +126,16 @@ def boards(standings: Sequence[Standing], names: Names = TYPED) -> list[Board]:
     return [Board(group, names, footnotes) for group in groups]
 
 
-def name_and_keys(score: Score) -> tuple[str, list[str]]:
+def name_and_keys(score: Score) -> tuple[str, Mapping[str, str]]:
     """A row's name in two parts. After a label come only the keys that a sweep added to it."""
-    own = split_keys(score.variant)
     if not score.label:
-        return score.method, own
-    label, _, rest = score.label.rpartition(" (")
-    swept = split_keys(rest.removesuffix(")"))
-    return (label, swept) if label and swept and {*swept} <= {*own} else (score.label, [])
-
-
-def split_keys(variant: str) -> list[str]:
-    return re.split(r", (?=\w+=)", variant) if variant else []
+        return score.method, score.keys
+    swept = {key: value for key, value in score.keys.items() if key in score.swept}
+    return score.label.removesuffix(with_keys("", swept)), swept
 
 
 def _meaning(score: Score) -> str:
     """What a label stands for. The rows of one sweep share this sentence."""
     label, swept = name_and_keys(score)
-    rest = ", ".join(key for key in split_keys(score.variant) if key not in swept)
-    return f"{label} is {TYPED.row(replace(score, label='', variant=rest))}"
+    rest = {key: value for key, value in score.keys.items() if key not in swept}
+    return f"{label} is {with_keys(score.method, rest)}"

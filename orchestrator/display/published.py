@@ -16,6 +16,7 @@ from dabench.orchestrator.display.papers import PAPERS, Figure, figures
 from dabench.orchestrator.display.view import TextTable
 from dabench.orchestrator.leaderboard.scores import AVERAGE, Score, mean_of
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.records.grid import spelled
 from dabench.orchestrator.records.recipes import in_words
 
 STANDS_IN_FOR = {
@@ -106,8 +107,8 @@ def differences(standing: Standing, figure: Figure) -> Iterator[str]:
         if hparams.loop.weights == "none":
             yield "no pretraining against ImageNet"
     stated = {key.partition("=")[0] for key in figure.variant.split(", ")} | {*ours, "", "setting"}
-    if own := [key for key in score.variant.split(", ") if key.partition("=")[0] not in stated]:
-        yield f"ours has {', '.join(own)}"
+    if own := {key: value for key, value in score.keys.items() if key not in stated}:
+        yield f"ours has {spelled(own)}"
     if unknown := [name for name in ours if not getattr(figure, name)]:
         yield f"their {', '.join(unknown)} not known"
     yield from filter(None, [figure.remark, PAPERS[figure.paper].remarks.get(figure.method)])

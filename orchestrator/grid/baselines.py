@@ -9,8 +9,8 @@ from dabench.hparams import Role
 from dabench.methods import Method
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.keys import keys_of
-from dabench.orchestrator.grid.resolve import Cell, Row
-from dabench.orchestrator.grid.rows import spelled
+from dabench.orchestrator.grid.resolve import Cell
+from dabench.orchestrator.grid.rows import Row
 from dabench.orchestrator.records.hparams import keys_with
 from dabench.orchestrator.records.recipes import COMMON
 from dabench.setting import Setting
@@ -37,7 +37,7 @@ def with_baselines(grid: Grid, cells: Sequence[Cell], source_only: type[Method])
             if not (listed or _differing(cell, _with_its_given_keys(cell, source_only))):
                 continue
             for twin in _twins(cell, source_only):
-                row = Row(source_only, spelled(_own_keys(twin, grid, baselines)), added=True)
+                row = Row(source_only, _own_keys(twin, grid, baselines), added=True)
                 if all(_differing(twin, b) and b.row.variant != row.variant for b in baselines):
                     baselines.append(replace(twin, row=row))
                     on_task.insert(on_task.index(cell), baselines[-1])
@@ -75,7 +75,7 @@ def _own_keys(twin: Cell, grid: Grid, baselines: Sequence[Cell]) -> dict[str, An
 def _with_its_given_keys(cell: Cell, source_only: type[Method]) -> Cell:
     own = {"setting", "target_labels", *keys_with(Role.AVERAGING)}
     fixed = {k: v for k, v in cell.fixed.items() if k in keys_of(source_only) and k not in own}
-    return replace(cell, row=Row(source_only, ""), fixed=fixed, space={})
+    return replace(cell, row=Row(source_only), fixed=fixed, space={})
 
 
 def _moved_to(model: Cell, cell: Cell) -> Cell:

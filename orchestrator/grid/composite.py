@@ -9,11 +9,12 @@ from dabench.datasets.suite import Protocol, Task
 from dabench.errors import InputError
 from dabench.methods.composite._base import Composite, list_composites
 from dabench.names import choose, normalize
-from dabench.orchestrator.grid.definition import Grid, Variant, suits
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.items import Variant, suits
 from dabench.orchestrator.grid.resolve import Cell
 from dabench.orchestrator.grid.rows import checked_label
 from dabench.orchestrator.grid.values import section, texts
-from dabench.orchestrator.records.grid import Entry
+from dabench.orchestrator.records.grid import Entry, spelled, with_keys
 from dabench.orchestrator.records.hparams import ROLES, Hparams
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.setting import Setting
@@ -29,11 +30,15 @@ class CompositeRow:
     label: str
 
     @property
+    def keys(self) -> dict[str, str]:
+        return {} if self.of == (DEFAULT_PARENT,) else {"of": " + ".join(self.of)}
+
+    @property
     def variant(self) -> str:
-        return "" if self.of == (DEFAULT_PARENT,) else f"of={' + '.join(self.of)}"
+        return spelled(self.keys)
 
     def __str__(self) -> str:
-        return f"{self.method.name} ({self.variant})" if self.variant else self.method.name
+        return with_keys(self.method.name, self.keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +167,8 @@ def _trial(
         method=row.method.name,
         title=row.method.title,
         variant=row.variant,
+        row_keys=row.keys,
+        swept=(),
         row_label=row.label,
         hparams=hparams,
         given={"of": " + ".join(row.of)},
@@ -190,7 +197,7 @@ def _cells_named(
     typed: str, asking: CompositeRow, cells: Sequence[Cell | CompositeCell]
 ) -> list[Cell | CompositeCell]:
     """By its label or its name in the table, or by its method if that has one row."""
-    rows = list(dict.fromkeys(cell.row for cell in cells))
+    rows = list({str(cell.row): cell.row for cell in cells}.values())
     methods = [row.method.name for row in rows]
     names = {row.method.name: row for row in rows if methods.count(row.method.name) == 1}
     names |= {str(row): row for row in rows} | {row.label: row for row in rows if row.label}
@@ -198,4 +205,4 @@ def _cells_named(
         row = names[choose(typed, names, "row")]
     except InputError as error:
         raise InputError(f"{asking} is made of a row that the grid lacks. {error}") from None
-    return [cell for cell in cells if cell.row == row]
+    return [cell for cell in cells if str(cell.row) == str(row)]

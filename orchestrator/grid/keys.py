@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dabench.datasets.loading.augment import AUGMENTATIONS
 from dabench.errors import InputError
-from dabench.fields import shadowed, without_old_values
+from dabench.fields import without_old_values
 from dabench.hparams import LogUniform, OneOf, Role, Space, Uniform
 from dabench.methods import Method, Settings
 from dabench.methods.networks.backbones import find_backbone
@@ -34,12 +34,7 @@ class Key:
 
 @cached_by_method
 def keys_of(method: type[Method]) -> dict[str, Key]:
-    if clashing := shadowed_keys(method):
-        key = min(clashing)
-        raise InputError(
-            f"{method.name} declares the key {key}, which every method has. Rename yours. "
-            "To give dabench's key another default, return it from `needs`."
-        )
+    refuse_clashing_keys(method)
     keys = {}
     for settings in (LoopSettings, settings_class(method)):
         if any(isinstance(value, dataclasses.Field) for value in vars(settings).values()):
@@ -59,17 +54,21 @@ def keys_of(method: type[Method]) -> dict[str, Key]:
     return keys
 
 
+def refuse_clashing_keys(method: type[Method]) -> None:
+    """A key that dabench added after a release may be older in a plugin, with another meaning."""
+    common = (*fields(LoopSettings), *fields(Settings))
+    own = {key.name for key in fields(settings_class(method)) if "before" not in key.metadata}
+    for key in (key.name for key in common if "before" in key.metadata and key.name in own):
+        raise InputError(
+            f"{method.name} declares the key {key}, which every method has. Rename yours. "
+            "To give dabench's key another default, return it from `needs`."
+        )
+
+
 def stored_keys(method: type[Method], values: Mapping[str, Any]) -> Hparams:
     """The keys that a trial stores. An added key is left out while it has its `before` value."""
     kept = without_old_values(LoopSettings, values)
     return Hparams(without_old_values(settings_class(method), kept))
-
-
-@cached_by_method
-def shadowed_keys(method: type[Method]) -> set[str]:
-    return set().union(
-        *(shadowed(kind, settings_class(method)) for kind in (LoopSettings, Settings))
-    )
 
 
 def checked_value(method: type[Method], name: str, value: Any) -> Any:

@@ -135,11 +135,6 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     overlaps = dict.fromkeys(line for c in cells for line in c.suite.warnings_for(c.task))
     warnings = [*replacement_notes(plugins), *advise(grid, cells), *absent, *overlaps]
     warnings += dict.fromkeys(unseen)
-    warnings += dict.fromkeys(
-        f"{cell.row.method.name} has its own key {key}, so dabench's {key} is off for it."
-        for cell in cells
-        for key in sorted(cell.hparams.own)
-    )
     warnings += dict.fromkeys(line for start in fingerprints for line in start.warnings())
     defaults = (t for t in trials if t.entry.sample == 0 and not t.entry.is_helper)
     composites = composite_trials(
@@ -270,6 +265,8 @@ def _trials(
             source_validates=method.source_validates,
             weights_name=weights_name,
             work=method.cost * _work(task, hparams),
+            row_keys={key: str(value) for key, value in sorted(cell.row.keys.items())},
+            swept=cell.row.swept if cell.row.label else (),
             row_label=cell.row.label,
             given=cell.given(cell.samples(seed)[sample]),
             title=vars(method).get("title", method.name),

@@ -20,40 +20,28 @@ from dabench.datasets.suite import Protocol, Suite, Task
 from dabench.errors import InputError
 from dabench.fields import from_stored
 from dabench.hparams import Role, Space
-from dabench.methods import Method
 from dabench.methods.compatibility import refusal
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.registry import method_named, settings_class
 from dabench.methods.stage import TASK_VIEW
 from dabench.methods.timeline import timeline_of
 from dabench.names import choose
-from dabench.orchestrator.grid.definition import Grid, suits
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.items import suits
 from dabench.orchestrator.grid.keys import (
     Known,
     by_method,
     checked_space,
     checked_value,
     keys_of,
-    shadowed_keys,
 )
-from dabench.orchestrator.grid.rows import list_rows
+from dabench.orchestrator.grid.rows import Row, list_rows
 from dabench.orchestrator.grid.search import draw
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.setting import Setting
 
 EVALUATIONS = 10  # per trial, unless `eval_every` is given
 UNKNOWN_BELOW = 0.8  # in an open-set task, unless it is given. This is TLlib's threshold
-
-
-@dataclass(frozen=True)
-class Row:
-    method: type[Method]
-    variant: str  # its own keys, as the leaderboard shows them
-    label: str = ""
-    added: bool = False  # as another row's matched baseline
-
-    def __str__(self) -> str:
-        return f"{self.method.name} ({self.variant})" if self.variant else self.method.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +61,7 @@ class Cell:
     @cached_property
     def recipe(self) -> Recipe:
         recipe = self.suite.recipe_for(self.task)
-        frozen = Hparams(self.fixed, shadowed_keys(self.row.method)).frozen
+        frozen = self.fixed.get("frozen")
         return recipe.on_frozen_features() if frozen else recipe
 
     @property
@@ -86,14 +74,14 @@ class Cell:
     @cached_property
     def hparams(self) -> Hparams:
         """The default configuration, which is sample 0."""
-        method, own = self.row.method, shadowed_keys(self.row.method)
+        method = self.row.method
         values = {name: key.default for name, key in keys_of(method).items()}
         scopes = self._scopes()
         presets = {key: v for scope in scopes for key, v in method.presets.get(scope, {}).items()}
         values = self._overlaid(values | self.recipe.stated, presets)
         needs = method.needs(from_stored(settings_class(method), values), scopes)
         values = self._overlaid(values, needs)
-        asked = Hparams(values, own)
+        asked = Hparams(values)
         loop = asked.loop
         values["protocol"] = self._protocol_named(loop.protocol)
         values["eval_every"] = min(loop.eval_every or -(-loop.steps // EVALUATIONS), loop.steps)
@@ -102,12 +90,12 @@ class Cell:
         learns_unknown = method.answers_unknown or asked.setting is Setting.SUPERVISED
         if self.suite.protocols[values["protocol"]].open_set and not learns_unknown:
             following["unknown_below"] = UNKNOWN_BELOW
-        values |= {key: value for key, value in following.items() if key not in {*self.fixed, *own}}
+        values |= {key: value for key, value in following.items() if key not in self.fixed}
         if not method.source_validates:  # its validation score stands still while it adapts
             values["patience"] = 0
         if loop.weights == "default" and not find_backbone(asked.backbone).default_weights:
             values["weights"] = "none"
-        return self._accepted(Hparams(values, own))
+        return self._accepted(Hparams(values))
 
     def _scopes(self) -> tuple[str, ...]:
         """The names by which a method's presets apply here. Each overrides those before it."""
@@ -179,7 +167,7 @@ class Cell:
             }
             if (values := tuple(drawn.values())) not in seen:
                 seen.add(values)
-                samples[sample] = self._accepted(Hparams(default | drawn, default.own))
+                samples[sample] = self._accepted(Hparams(default | drawn))
         return samples
 
     def _accepted(self, hparams: Hparams) -> Hparams:
@@ -187,7 +175,7 @@ class Cell:
         if hparams.setting is Setting.SEMI and "target_labels" not in hparams:
             raise InputError(
                 f"{method.name} has no key target_labels, which the setting semi needs. "
-                "Its settings must extend dabench.methods.base.SemiSettings."
+                "Its settings must extend dabench.methods.SemiSettings."
             )
         if reason := self.refusal(hparams, len(self.task.sources)):
             raise InputError(f"{method.name} cannot run on {self.task}: {reason}.")
@@ -233,25 +221,25 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
     _refuse_repeats([scope for scope, _ in scoped])
     scoped.sort(key=lambda item: isinstance(item[0], Task))
 
-    cells: dict[Task, dict[Row, list[Cell]]] = {task: {} for task in suites}
-    for listed in list_rows(grid, known):
-        method, row = listed.method, Row(listed.method, listed.variant, listed.label)
-        limits = {_scope(text, data_dir): keys for text, keys in listed.datasets}
-        _refuse_repeats([_scope(text, data_dir) for text, keys in listed.datasets if keys])
+    cells: dict[Task, dict[str, list[Cell]]] = {task: {} for task in suites}
+    for row in list_rows(grid, known):
+        method = row.method
+        limits = {_scope(text, data_dir): keys for text, keys in row.datasets}
+        _refuse_repeats([_scope(text, data_dir) for text, keys in row.datasets if keys])
         for task, suite in suites.items():
-            if row in cells[task] or (limits and not limits.keys() & {task, task.suite}):
+            if str(row) in cells[task] or (limits and not limits.keys() & {task, task.suite}):
                 continue
             fixed = dict(shared[method])
             for scope, keys in scoped:
                 fixed |= keys[method] if scope in (task, task.suite) else {}
             there = {**limits.get(task.suite, {}), **limits.get(task, {})}
-            for seeds, own in listed.keys_by_seed(there, grid.seeds):
-                over = {**listed.keys, **own, **flags[method]}
+            for seeds, own in row.keys_by_seed(there, grid.seeds):
+                over = {**row.keys, **own, **flags[method]}
                 space = {name: found for name, found in spaces[method].items() if name not in over}
                 draws = grid.search.samples, grid.search.by_seed
                 cell = Cell(row, suite, task, fixed | over, space, *draws, seeds)
-                if suits(listed.only, suite.protocols[cell.asked_protocol]):
-                    cells[task].setdefault(row, []).append(cell)
+                if suits(row.only, suite.protocols[cell.asked_protocol]):
+                    cells[task].setdefault(str(row), []).append(cell)
     if not any(cells.values()):
         raise InputError("No method runs: each one's `datasets` or `only` leaves out every task.")
     return [cell for rows in cells.values() for own in rows.values() for cell in own]

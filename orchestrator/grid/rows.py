@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Annotated, Any
 
@@ -13,32 +13,35 @@ from dabench.errors import InputError
 from dabench.hparams import Role
 from dabench.methods import Method
 from dabench.methods.registry import method_named
-from dabench.orchestrator.grid.definition import MOST_TRIALS, Dataset, Grid, Variant
+from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
+from dabench.orchestrator.grid.items import Dataset, Variant
 from dabench.orchestrator.grid.keys import Known, by_method, checked_keys, checked_value, keys_of
 from dabench.orchestrator.grid.values import check, mapping, text
+from dabench.orchestrator.records.grid import spelled, with_keys
 
 LONGEST_LABEL = 60
 
 Keys = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class ListedRow:
+@dataclass(frozen=True, eq=False)
+class Row:
     """A row of the leaderboard, with its keys checked."""
 
     method: type[Method]
-    keys: Keys  # its own, with the values that flags give them
-    label: str
-    datasets: tuple[Dataset, ...]  # where it runs, each with its keys there; empty for everywhere
-    only: str
+    keys: Keys = field(default_factory=dict)  # its own, with the values that flags give them
+    label: str = ""
+    swept: tuple[str, ...] = ()  # the keys that a sweep gave it, which follow its label
+    datasets: tuple[Dataset, ...] = ()  # where it runs, with its keys there; empty for everywhere
+    only: str = ""
+    added: bool = False  # as another row's matched baseline
 
     @property
     def variant(self) -> str:
         return spelled(self.keys)
 
-    @property
-    def name(self) -> str:
-        return _with_keys(self.method.name, self.keys)
+    def __str__(self) -> str:
+        return with_keys(self.method.name, self.keys)
 
     def keys_by_seed(self, there: Keys, seeds: Sequence[int]) -> list[tuple[Sequence[int], Keys]]:
         """Groups of seeds, each with its keys. `there` is what the row has for one dataset."""
@@ -49,7 +52,7 @@ class ListedRow:
         return [*([(rest, common)] if rest else []), *groups]
 
 
-def list_rows(grid: Grid, known: Known) -> list[ListedRow]:
+def list_rows(grid: Grid, known: Known) -> list[Row]:
     methods = [method_named(variant.method, known) for variant in grid.methods]
     flags = by_method(grid.flags, methods, known)
     sweeps = by_method(grid.sweep, methods, known, _checked_values)
@@ -62,7 +65,7 @@ def list_rows(grid: Grid, known: Known) -> list[ListedRow]:
     return rows
 
 
-def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> Iterator[ListedRow]:
+def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> Iterator[Row]:
     typed = dict(variant.keys)
     label = "" if "label" in keys_of(method) else checked_label(typed.pop("label", None))
     own = {key: flags.get(key, value) for key, value in checked_keys(method, typed).items()}
@@ -77,8 +80,13 @@ def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> I
     )
     for values in product(*swept.values()):
         point = dict(zip(swept, values, strict=True))
-        yield ListedRow(
-            method, own | point, label and _with_keys(label, point), datasets, variant.only
+        yield Row(
+            method,
+            own | point,
+            label and with_keys(label, point),
+            tuple(point),
+            datasets,
+            variant.only,
         )
 
 
@@ -124,28 +132,20 @@ def _checked_for_dataset(method: type[Method], where: str, typed: Keys, own: set
     return common | ({"seeds": seeds} if seeds else {})
 
 
-def _refuse_look_alikes(rows: Sequence[ListedRow]) -> None:
+def _refuse_look_alikes(rows: Sequence[Row]) -> None:
     """A row is known by its method and its own keys, and readers know it by its label."""
-    by_name: dict[str, ListedRow] = {}
-    by_label: dict[str, ListedRow] = {}
+    by_name: dict[str, Row] = {}
+    by_label: dict[str, Row] = {}
     for row in rows:
-        twin = by_name.setdefault(row.name, row)
+        twin = by_name.setdefault(str(row), row)
         has_keys = any(keys for _, keys in (*twin.datasets, *row.datasets))
         if twin.label != row.label or (has_keys and twin.datasets != row.datasets):
             raise InputError(
-                f"Two items of `methods` are both the row {row.name}, with different labels or "
+                f"Two items of `methods` are both the row {row}, with different labels or "
                 "keys per dataset. Merge them, or give one a key of its own."
             )
-        if (other := by_label.setdefault(row.label or row.name, row)).name != row.name:
+        if str(other := by_label.setdefault(row.label or str(row), row)) != str(row):
             raise InputError(
-                f"{other.name} and {row.name} would both be shown as '{row.label or row.name}'. "
+                f"{other} and {row} would both be shown as '{row.label or str(row)}'. "
                 "Give each a label of its own."
             )
-
-
-def _with_keys(name: str, keys: Keys) -> str:
-    return f"{name} ({spelled(keys)})" if keys else name
-
-
-def spelled(keys: Keys) -> str:
-    return ", ".join(f"{key}={keys[key]}" for key in sorted(keys))

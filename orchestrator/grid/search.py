@@ -1,42 +1,19 @@
 """A search: what a grid asks for, and each sample's draws."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from random import Random
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from dabench.errors import InputError
 from dabench.hparams import LogUniform, OneOf, Space, Uniform
 from dabench.names import choose
-from dabench.orchestrator.grid.values import check, mapping, section
+from dabench.orchestrator.grid.values import Count, check, mapping
 from dabench.seeds import derive_seed
 
 RANGES: dict[str, type[Uniform | LogUniform]] = {"uniform": Uniform, "log_uniform": LogUniform}
-
-
-@dataclass(frozen=True)
-class Search:
-    samples: int = 1  # sample 0 is the default configuration
-    space: Mapping[str, Space] = field(default_factory=dict)  # it overrides the methods' own spaces
-    early_stopping: bool = False
-    by_seed: bool = False  # each seed draws its own samples
-
-
-def read_search(value: Any) -> Search:
-    given = section(value, ("samples", "space", "early_stopping", "by_seed"), "search")
-    spaces = mapping(given.get("space"), "search.space")
-    return Search(
-        samples=read_samples(given.get("samples", 1)),
-        space={key: _read_space(key, space) for key, space in spaces.items()},
-        early_stopping=check(bool, given.get("early_stopping", False), "search.early_stopping"),
-        by_seed=check(bool, given.get("by_seed", False), "search.by_seed"),
-    )
-
-
-def read_samples(value: Any) -> int:
-    return check(Annotated[int, Field(ge=1)], value, "samples")
 
 
 def draw(space: Space, name: str, sample: int, default: Any, seed: int | None = None) -> Any:
@@ -67,3 +44,26 @@ def _read_space(key: str, value: Any) -> Space:
     if low >= high:
         raise InputError(f"{where} must rise: {low:g} is not below {high:g}.")
     return kind(low, high)
+
+
+def _read_spaces(value: Any) -> dict[str, Space]:
+    return {key: _read_space(key, space) for key, space in mapping(value, "search.space").items()}
+
+
+def _as_typed(spaces: Mapping[str, Any]) -> dict[str, Any]:
+    names = {kind: name for name, kind in RANGES.items()}
+    return {
+        key: space.values if isinstance(space, OneOf) else {names[type(space)]: astuple(space)}
+        for key, space in spaces.items()
+    }
+
+
+Spaces = Annotated[Any, PlainValidator(_read_spaces), PlainSerializer(_as_typed)]
+
+
+@dataclass(frozen=True)
+class Search:
+    samples: Count = 1  # sample 0 is the default configuration
+    space: Spaces = field(default_factory=dict)  # by key; they override the methods' own
+    early_stopping: bool = False
+    by_seed: bool = False  # each seed draws its own samples

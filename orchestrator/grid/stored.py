@@ -5,13 +5,14 @@ It has the keys of a grid file, and the three keys below.
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, astuple
 from typing import Any
 
-from dabench.hparams import OneOf
+from pydantic import TypeAdapter
+
 from dabench.methods.plugins.source import Plugin
-from dabench.orchestrator.grid.definition import Grid, Variant
-from dabench.orchestrator.grid.search import RANGES, Search
+from dabench.orchestrator.grid.definition import FILE_KEYS, Grid
+from dabench.orchestrator.grid.items import as_item
+from dabench.orchestrator.grid.search import Search
 from dabench.orchestrator.workspace.plugin_texts import plugin_folder
 
 SET_FLAGS = "--set"  # unlike a file's `set`, these override a variant's own keys
@@ -28,23 +29,18 @@ def store_definition(grid: Grid, plugins: Iterable[Plugin]) -> dict[str, Any]:
     """The plugins are named by their copies in the workspace."""
     own_keys = dict(grid.dataset_keys)
     listed = dict.fromkeys([*grid.datasets, *own_keys])
-    definition = {
-        "methods": list(map(_method, grid.methods)),
-        "datasets": [_item(name, own_keys.get(name, {})) for name in listed],
-        "seeds": list(grid.seeds),
-        "set": dict(grid.set),
-        "sweep": dict(grid.sweep),
-        "search": _search(grid.search) if grid.search != Search() else None,
-        "selection": grid.selection,
-        "resources": {key: n for key, n in asdict(grid.resources).items() if n is not None},
-        "keep": grid.keep,
+    written = TypeAdapter(Grid).dump_python(
+        grid, include=set(FILE_KEYS) - {"name"}, exclude_none=True, warnings=False
+    )
+    definition = written | {
+        "datasets": [as_item(name, own_keys.get(name, {})) for name in listed],
+        "search": written["search"] if grid.search != Search() else None,
         "plugins": [f"{plugin_folder(plugin.sha256)}/{plugin.filename}" for plugin in plugins],
         ORIGINAL_PLUGINS: [str(path.resolve()) for path in grid.plugins],
         SET_FLAGS: dict(grid.flags),
         DATASET_FLAGS: grid.datasets if own_keys.keys() - set(grid.datasets) else (),
     }
-    given = {key: value for key, value in definition.items() if value}
-    given |= {} if grid.baselines else {"baselines": False}
+    given = {key: value for key, value in definition.items() if value or value is False}
     return json.loads(json.dumps(given, default=str))  # from Python, a value may be NumPy's
 
 
@@ -56,23 +52,3 @@ def file_and_flags(definition: Mapping[str, Any]) -> tuple[dict[str, Any], list[
     for key, value in keys.pop(SET_FLAGS, {}).items():
         flags += [SET_FLAGS, f"{key}={json.dumps(value, ensure_ascii=False)}"]
     return keys, flags
-
-
-def _method(variant: Variant) -> Any:
-    datasets = [_item(name, keys) for name, keys in variant.datasets]
-    limits = {"datasets": datasets, "only": variant.only}
-    return _item(variant.method, {**variant.keys, **{k: v for k, v in limits.items() if v}})
-
-
-def _item(name: str, keys: Mapping[str, Any]) -> Any:
-    return {name: dict(keys)} if keys else name
-
-
-def _search(search: Search) -> dict[str, Any]:
-    return vars(search) | {"space": {key: _space(space) for key, space in search.space.items()}}
-
-
-def _space(space: Any) -> Any:
-    if isinstance(space, OneOf):
-        return space.values
-    return next({name: astuple(space)} for name, kind in RANGES.items() if type(space) is kind)

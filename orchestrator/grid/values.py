@@ -2,10 +2,11 @@
 
 import reprlib
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
@@ -16,6 +17,7 @@ INVISIBLE = {  # characters that break YAML and cannot be seen in an editor
     "\t": "Indent with spaces, not tabs.",
     "\N{NO-BREAK SPACE}": "It holds no-break spaces, as copied text may: type plain ones.",
 }
+NOT_A_NUMBER = "it should be a number"
 
 _adapter = cache(TypeAdapter)
 
@@ -34,15 +36,20 @@ def parse_yaml(content: str | bytes, where: str) -> Any:
 
 
 def check(kind: Any, value: Any, where: str) -> Any:
-    """The value as this type, or an error that says what was expected."""
+    """The value as this type, or an error that says what was expected. `where` may be empty for a
+    dataclass, whose field is then named.
+    """
     try:
         checked = _adapter(kind).validate_python(value)
     except ValidationError as error:
-        problem = error.errors()[0]["msg"].replace("Input should", "it should")
+        first = error.errors()[0]
+        where = where or ".".join(part for part in first["loc"] if isinstance(part, str))
+        value = first["input"] if is_dataclass(kind) else value
+        problem = first["msg"].replace("Input should", "it should").removeprefix("Value error, ")
     else:
         if isinstance(checked, bool) or not isinstance(value, bool):
             return checked
-        problem = "it should be a number"
+        problem = NOT_A_NUMBER
     raise InputError(f"{where} cannot be {reprlib.repr(value)}: {problem}.")
 
 
@@ -76,3 +83,21 @@ def texts(value: Any, what: str) -> tuple[str, ...]:
 
 def text(value: Any, what: str) -> str:
     return check(str, value if isinstance(value, list | dict) else str(value), what).strip()
+
+
+def known_keys(kind: type) -> BeforeValidator:
+    """For a section of the file that is read as this dataclass."""
+    names = [field.name for field in fields(kind)]
+    return BeforeValidator(lambda value: section(value, names, kind.__name__.lower()))
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(NOT_A_NUMBER)
+    return value
+
+
+NUMBER, LISTED = BeforeValidator(_no_bool), BeforeValidator(listed)
+Count = Annotated[int, Field(ge=1), NUMBER]
+Text = Annotated[str, BeforeValidator(lambda value: text(value, "A name"))]
+Keys = Annotated[Any, AfterValidator(lambda keys, field: mapping(keys, field.field_name))]

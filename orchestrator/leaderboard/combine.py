@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dabench.grouping import grouped
-from dabench.orchestrator.records.grid import Entry, GridRecord
+from dabench.orchestrator.records.grid import Entry, GridRecord, spelled
 from dabench.orchestrator.records.recipes import RECIPE
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -48,9 +48,13 @@ def combine(
     for namesakes in grouped(rows, lambda row: _name(row.entries[0])):
         groups = _join(namesakes)
         for group in groups:
-            label = "grid=" + "+".join(row.grid for row in group) if len(groups) > 1 else ""
+            apart = {"grid": "+".join(row.grid for row in group)} if len(groups) > 1 else {}
             entries += [
-                replace(entry, variant=", ".join(filter(None, [entry.variant, label])))
+                replace(
+                    entry,
+                    variant=", ".join(filter(None, [entry.variant, spelled(apart)])),
+                    row_keys={**entry.row_keys, **apart},
+                )
                 for entry in _distinct_entries(group)
             ]
     entries = _relabelled(entries)

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dabench.grouping import grouped
 from dabench.metrics import METRICS
@@ -53,6 +53,8 @@ class Score:
     unfinished: tuple[str, ...]  # counts of the trials that are not done, such as "1 diverged"
     remarks: tuple[str, ...]  # why a seed has no score, or how the rule departs from the setting
     label: str = ""  # the row's, if the grid gives it one
+    keys: Mapping[str, str] = field(default_factory=dict)  # what `variant` spells
+    swept: Sequence[str] = ()  # those of the keys that a sweep added to its label
     title: str = ""  # the method's name as papers print it
 
     @property
@@ -163,6 +165,8 @@ class _Scorer:
                 unfinished=tuple(unfinished),
                 remarks=tuple(remarks),
                 label=first.row_label,
+                keys=first.row_keys,
+                swept=first.swept,
                 title=first.title,
             )
 

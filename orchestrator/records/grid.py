@@ -37,6 +37,8 @@ class Entry:
     # In a helper trial, this is the id of the trial whose step it helps to choose.
     stands_in_for: str = ""
     weights_name: str = ""  # where the pretrained weights came from; old grids did not record it
+    row_keys: Mapping[str, str] = field(default_factory=dict)  # what `variant` spells, by key
+    swept: Sequence[str] = ()  # those of them that a sweep gave, which end the row's label
     row_label: str = ""  # what tables show in place of the method and variant
     given: Mapping[str, Any] = field(default_factory=dict)  # keys that were typed or searched
     title: str = ""  # the method's name as papers print it; old grids did not record it
@@ -62,8 +64,8 @@ class Entry:
     @property
     def own_keys(self) -> dict[str, Any]:
         """The keys that its variant names."""
-        settings, names = self.settings, re.findall(r"(?:^|, )(\w+)=", self.variant)
-        return {name: settings[name] for name in names if name in settings}
+        settings = self.settings
+        return {name: settings[name] for name in self.row_keys if name in settings}
 
     @property
     def label(self) -> str:
@@ -102,13 +104,32 @@ class GridRecord:
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         fields = load_checked(content)
-        entries = [from_stored(Entry, entry) for entry in fields["entries"]]
+        entries = [from_stored(Entry, with_row_keys(entry)) for entry in fields["entries"]]
         grid = from_stored(cls, fields | {"entries": entries})
         if not entries or not all(map(_is_well_typed, [grid, *entries])):
             raise ValueError("The grid has no trial, or holds a value of the wrong type.")
         if not all(entry.metrics and METRICS.keys() >= {*entry.metrics} for entry in entries):
             raise ValueError("A trial has no metric, or an unknown one.")
         return grid
+
+
+def spelled(keys: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={keys[key]}" for key in sorted(keys))
+
+
+def with_keys(name: str, keys: Mapping[str, Any]) -> str:
+    return f"{name} ({spelled(keys)})" if keys else name
+
+
+def with_row_keys(stored: dict[str, Any]) -> dict[str, Any]:
+    """Older records have a row's keys only as `spelled` wrote them."""
+    if "row_keys" in stored:
+        return stored
+    pattern = r"(\w+)=(.*?)(?=, \w+=|$)"
+    keys = dict(re.findall(pattern, stored["variant"]))
+    ending = dict(re.findall(pattern, stored.get("row_label", "").removesuffix(")")))
+    swept = [*ending] if ending.items() <= keys.items() else []
+    return stored | {"row_keys": keys, "swept": swept}
 
 
 def _is_well_typed(record: Any) -> bool:

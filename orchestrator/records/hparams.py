@@ -1,6 +1,5 @@
 """A trial's hyperparameters: its method's settings and the loop's."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -101,14 +100,9 @@ def keys_without(roles: Role) -> tuple[str, ...]:
 class Hparams(dict[str, Any]):
     """Values by grid key, as they are stored. Those that every trial has are also typed."""
 
-    def __init__(self, values: Mapping[str, Any] | None = None, own: Collection[str] = ()) -> None:
-        """`own` are a plugin's keys that share a name with common ones. The loop skips them."""
-        super().__init__(values or {})
-        self.own = own
-
     @cached_property
     def loop(self) -> LoopSettings:
-        return from_stored(LoopSettings, {k: v for k, v in self.items() if k not in self.own})
+        return from_stored(LoopSettings, self)
 
     @cached_property
     def setting(self) -> Setting:
@@ -120,7 +114,7 @@ class Hparams(dict[str, Any]):
 
     @property
     def frozen(self) -> bool:
-        return self.get("frozen") is True and "frozen" not in self.own
+        return self.get("frozen") is True
 
     @property
     def target_labels(self) -> int:

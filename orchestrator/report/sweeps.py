@@ -8,10 +8,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from dabench.orchestrator.display.board import name_and_keys, split_keys
+from dabench.orchestrator.display.board import name_and_keys
 from dabench.orchestrator.display.names import TYPED, Names
 from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.records.grid import with_keys
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.report.charts import Axis
 from dabench.orchestrator.selection import best_evaluation, rule_for
@@ -121,10 +122,9 @@ def plots(
 def _series_name(score: Score, key: str, names: Names) -> str:
     """The row's name without this key. A label is used only if a sweep of this key shares it."""
     name, keys = name_and_keys(score)
-    if not (score.label and any(part.startswith(f"{key}=") for part in keys)):
-        name, keys = names.row(replace(score, label="", variant="")), split_keys(score.variant)
-    rest = ", ".join(part for part in keys if not part.startswith(f"{key}="))
-    return f"{name} ({rest})" if rest else name
+    if not (score.label and key in keys):
+        name, keys = names.row(replace(score, label="", variant="")), score.keys
+    return with_keys(name, {other: value for other, value in keys.items() if other != key})
 
 
 def _swept(standings: Iterable[Standing], names: Names) -> Iterator[Plot]:

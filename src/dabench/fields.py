@@ -25,12 +25,6 @@ def from_stored(kind: type[T], stored: Mapping[str, Any]) -> T:
     return kind(**old | {name: stored[name] for name in names if name in stored})
 
 
-def shadowed(common: type, own: type) -> set[str]:
-    """The added fields of `common` that the class `own` declares anew, without a `before` value."""
-    names, old = _declared(own)
-    return _declared(common)[1].keys() & set(names) - old.keys()
-
-
 @cache
 def _declared(kind: Any) -> tuple[list[str], dict[str, Any]]:
     """The names of a class's fields, and the `before` value of each added one."""

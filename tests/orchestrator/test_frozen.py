@@ -15,7 +15,8 @@ from dabench.methods.networks.backbones import quick_vit
 from dabench.orchestrator.checks.invariants import check_method
 from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.execution.features import compute_features, missing_shards
-from dabench.orchestrator.grid.definition import Grid, Variant, load_grid
+from dabench.orchestrator.grid.definition import Grid, load_grid
+from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.recipes import COMMON

@@ -19,7 +19,7 @@ from safetensors.numpy import save
 from dabench.datasets.suite import Protocol, Task
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records.evaluation import Evaluation
-from dabench.orchestrator.records.grid import Entry, GridRecord
+from dabench.orchestrator.records.grid import Entry, GridRecord, with_row_keys
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -72,7 +72,8 @@ class MadeUpGrid:
                       seed=seed, sample=sample, hparams=hparams, data=data,
                       data_fingerprint=f"{data}-{target}", metrics=metrics,
                       transductive=scored == "adapted" and spec.hparams.setting.adapts,
-                      source_validates=True, work=1, title=TITLES.get(method, ""))
+                      source_validates=True, work=1, title=TITLES.get(method, ""),
+                      row_keys=with_row_keys({"variant": variant})["row_keys"])
             )  # fmt: skip
             if outcome == "pending":
                 continue

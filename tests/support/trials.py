@@ -1,6 +1,7 @@
 """Trials planned as `dabench grid run` plans them, to train without Ray."""
 
-from dabench.orchestrator.grid.definition import Grid, Variant
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.workspace.data_folder import DataFolder
 

@@ -2,7 +2,8 @@ import pytest
 
 from dabench.orchestrator.execution.progress import Progress
 from dabench.orchestrator.execution.time_left import TimeLeft
-from dabench.orchestrator.grid.definition import Grid, Variant
+from dabench.orchestrator.grid.definition import Grid
+from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.data_folder import DataFolder

@@ -99,7 +99,7 @@ def test_bad_flags_are_refused_with_their_cause(flags, message):
             for key in ("frozen", "lr_warm_up", "centre_crop")
         ),
         ('"da"', '"uda"', "Unknown setting 'uda'. Did you mean 'da'"),
-        ('"da"', '"semi"', "must extend dabench.methods.base.SemiSettings"),
+        ('"da"', '"semi"', "must extend dabench.methods.SemiSettings"),
     ],
 )
 def test_a_slip_in_a_plugins_settings_is_named(plan, tmp_path, old, new, message):

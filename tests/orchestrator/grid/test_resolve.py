@@ -7,7 +7,7 @@ import pytest
 from dabench.errors import InputError
 from dabench.hparams import hparam
 from dabench.methods import Method, Settings, find_method
-from dabench.orchestrator.grid.resolve import Row
+from dabench.orchestrator.grid.rows import Row
 from support.local_methods import registered
 
 
@@ -84,5 +84,5 @@ def test_frozen_dann_has_statistics_per_domain_only_for_the_same_classes(plan, p
 def test_a_suites_name_selects_no_recipes_presets(plan, name):
     [cell] = plan(methods=["fixmatch"]).cells
     for method in "fixmatch", "dann":
-        usual = replace(cell, row=Row(find_method(method), ""))
+        usual = replace(cell, row=Row(find_method(method)))
         assert replace(usual, task=replace(cell.task, suite=name)).hparams == usual.hparams

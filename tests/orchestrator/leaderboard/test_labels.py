@@ -4,6 +4,7 @@ from dabench.orchestrator.display.latex import to_latex
 from dabench.orchestrator.display.names import PAPER
 from dabench.orchestrator.display.view import lay_out
 from dabench.orchestrator.leaderboard.tables import Tables
+from dabench.orchestrator.records.grid import with_row_keys
 from dabench.orchestrator.report.page import render
 from support.in_process import command
 from support.made_up import MadeUpGrid
@@ -46,3 +47,10 @@ def test_a_long_variant_leaves_its_score_within_80_columns(tmp_path):
     lines = command("leaderboard", "show", "--workspace", tmp_path).stdout.splitlines()
     [line] = (line for line in lines if "71.0 ± 1.0" in line)
     assert line.startswith("dsn (reconstruction=mse") and len(line.rstrip()) <= 80
+
+
+def test_an_older_record_gets_its_rows_keys_from_their_spelling():
+    stored = {"variant": "lr=0.1, weights=a, b.pt", "row_label": "Ours (small) (lr=0.1)"}
+    read = with_row_keys(stored)
+    assert (read["row_keys"], read["swept"]) == ({"lr": "0.1", "weights": "a, b.pt"}, ["lr"])
+    assert with_row_keys(stored | {"row_label": "Ours (lr=3)"})["swept"] == []

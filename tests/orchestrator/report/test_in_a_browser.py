@@ -151,7 +151,9 @@ def test_a_swept_row_keeps_its_label_in_the_plot(show, tmp_path):
     grid = MadeUpGrid(tmp_path)
     for rate in 0.1, 0.2:
         grid.row("mcc", [50], variant=f"dropout=0, lr={rate}", lr=rate, dropout=0)
-        grid.entries[-1] = replace(grid.entries[-1], row_label=f"Ours (small) (lr={rate})")
+        grid.entries[-1] = replace(
+            grid.entries[-1], row_label=f"Ours (small) (lr={rate})", swept=["lr"]
+        )
     page = show(grid)
     expect(page.locator("#sweeps .legend li")).to_have_text(["Ours (small)"])
     expect(page.locator(f"{NAMES} small")).to_have_text(["(lr=0.1)", "(lr=0.2)"])
