@@ -21,6 +21,7 @@ A domain's reader takes `Files` and yields one `Example` per image:
   files have their checksums, or if dabench downloaded it. See `origin.py`.
 """
 
+import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -167,6 +168,12 @@ class Suite:
     # Per target domain, how many of its images each other domain has in its training split.
     # None if they were not counted.
     shared_images: Mapping[str, Mapping[str, int]] | None = field(default_factory=dict)
+    # Words for the classes whose stored names do not say enough, as in "a photo of a …".
+    class_names: Mapping[str, str] = field(default_factory=dict)
+
+    def readable(self, name: str) -> str:
+        """A class in the words that a text tower reads."""
+        return self.class_names.get(name) or re.sub(r"(?<=\w)[_-]+(?=\w)", " ", name)
 
     def domain(self, name: str) -> Domain:
         return next(domain for domain in self.domains if domain.name == name)

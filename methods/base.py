@@ -14,6 +14,7 @@ from dabench.methods.batch import Batch, Labelled, Losses
 from dabench.methods.losses import pose_loss
 from dabench.methods.networks.encoder import Encoder, FrozenEncoder
 from dabench.methods.networks.heads import Prediction, TaskHead
+from dabench.methods.networks.text_head import TextClassifier
 from dabench.methods.normalisation import SourceNorms, frozen_norms
 from dabench.methods.optimizer import Group
 from dabench.methods.schedules import SCHEDULES
@@ -39,6 +40,8 @@ class Problem:
     target_images: int = 0  # how many it may adapt on; `Batch.target_rows` indexes them
     # With `frozen`, the length of the backbone's feature vectors, which then stand in for images.
     frozen_width: int = 0
+    class_names: Sequence[str] = ()  # as they are stored; with `text_head`, the readable ones
+    text: Tensor | None = None  # with `text_head`, each class's embedding, of length 1
 
 
 class Method(nn.Module):
@@ -49,9 +52,12 @@ class Method(nn.Module):
     version: ClassVar[int] = 1  # raise it when a change moves the method's numbers
     # Defaults for its own keys: by recipe, suite or task, and then by "protocol NAME".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # Common keys that it starts from. They count as given by the user, who may override them.
+    assumes: ClassVar[Mapping[str, Any]] = {}
     # The target labels that chose its defaults, in words, by suite or by suite/domain.
     tuned_on: ClassVar[Mapping[str, str]] = {}
     cost: ClassVar[float] = 1  # a step's rough time, where source-only's is 1
+    trains: ClassVar[bool] = True  # if not, it needs no labelled source, and gets no baseline
     # False where source validation cannot see the adaptation, and so cannot rank configurations.
     source_validates: ClassVar[bool] = True
     # Whether it works on images or on the backbone's inner maps, which frozen features do not have.
@@ -77,10 +83,13 @@ class Method(nn.Module):
         self.encoder.freeze(settings.frozen_stages)
         if not settings.backbone_dropout:
             self.encoder.remove_dropout()
-        self.encoder.extend(settings.bottleneck, settings.bottleneck_norm, settings.dropout)
+        neck = settings.bottleneck, settings.bottleneck_norm, settings.dropout
+        self.encoder.extend(*neck, beside=settings.text_head)
         self.head = TaskHead(
             self.encoder.width, problem.classes, problem.pose, self.encoder.backbone.label_head
         )
+        if settings.text_head:
+            self.head.classifier = TextClassifier(self.encoder.width, problem.classes, problem.text)
         self.source_norms = SourceNorms()
         self.register_load_state_dict_pre_hook(_skip_source_statistics)
 
@@ -109,7 +118,7 @@ class Method(nn.Module):
 
     @classmethod
     def fewest_sources(cls, settings: Any) -> int:
-        return 1
+        return int(cls.trains)
 
     @classmethod
     def plan_stages(cls, settings: Any, steps: int) -> list[Stage]:

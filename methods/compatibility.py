@@ -1,9 +1,10 @@
 """Whether a method can run on a task. This is asked when a grid is planned."""
 
 from dabench.methods.base import Method, Settings
-from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones import TwoTowers, find_backbone
 from dabench.methods.networks.encoder import all_frozen
 from dabench.methods.online import OnlineMethod
+from dabench.methods.prompts import prompt_objection
 from dabench.methods.timeline import Timeline, is_built_in, timeline_of
 from dabench.setting import Setting
 
@@ -13,6 +14,8 @@ def refusal(
 ) -> str | None:
     """Why the method cannot run, or None if it can."""
     if reason := find_backbone(settings.backbone).size_objection(image_size):
+        return reason
+    if settings.text_head and (reason := _text_objection(method, settings)):
         return reason
     if sources < (fewest := method.fewest_sources(settings)):
         return f"its {settings.setting} form needs at least {fewest} source domains to compare"
@@ -32,6 +35,17 @@ def refusal(
             "Give it a `bottleneck` to train"
         )
     return method.objection(settings)
+
+
+def _text_objection(method: type[Method], settings: Settings) -> str | None:
+    if not isinstance(find_backbone(settings.backbone), TwoTowers):
+        return (
+            f"{settings.backbone} has no text tower. Set `backbone` to clip_b32, or to clip:NAME "
+            "for another CLIP or a SigLIP"
+        )
+    if method.answers_unknown:
+        return "it has an output for `unknown`, which no text describes"
+    return prompt_objection(settings.prompt)
 
 
 def _run_in_place_of_losses(method: type[Method], timeline: Timeline) -> str:

@@ -17,7 +17,15 @@ from dabench.methods.timeline import is_built_in
 from dabench.names import choose, normalize
 
 ALIASES = {"erm": "source_only"}
-FAMILIES = ("baselines", "adaptation", "source_free", "test_time", "generalization", "open_set")
+FAMILIES = (
+    "baselines",
+    "adaptation",
+    "source_free",
+    "test_time",
+    "generalization",
+    "open_set",
+    "vision_language",
+)
 T = TypeVar("T")
 
 

@@ -17,7 +17,15 @@ ORDER = {
     ],
     "methods": [
         *("networks", "", "baselines", "adaptation", "source_free", "test_time"),
-        *("generalization", "open_set", "composite", "plugins", "registry", "__init__"),
+        *(
+            "generalization",
+            "open_set",
+            "vision_language",
+            "composite",
+            "plugins",
+            "registry",
+            "__init__",
+        ),
     ],
     "orchestrator": [
         *("defaults", "records", "selection", "trial", "workspace", "grid", "leaderboard"),

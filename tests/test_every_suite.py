@@ -68,8 +68,10 @@ def test_a_method_trains_on_a_suite_and_scores_each_target_image(method, suite, 
     training = run(data_dir, method, task)
     last = training.history[-1]
     assert last.step == SMALLEST["steps"]
-    assert last.losses and all(map(math.isfinite, last.losses.values()))
-    assert all(math.isfinite(last.target[m]) for m in find_tasks(task, data_dir)[0].metrics)
+    assert bool(last.losses) == training.method.trains
+    assert all(map(math.isfinite, last.losses.values()))
+    metrics = find_tasks(task, data_dir)[0].metrics if training.method.trains else ["accuracy"]
+    assert all(math.isfinite(last.target[metric]) for metric in metrics)
     assert len(training.predictions()["target"][-1]) == len(training.parts.scored)
 
 

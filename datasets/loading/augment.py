@@ -19,10 +19,12 @@ def as_float(images: Tensor) -> Tensor:
     return images if images.is_floating_point() else images / 255
 
 
-def resize(images: Tensor, size: int) -> Tensor:
+def resize(images: Tensor, size: int, interpolation: str = "bilinear") -> Tensor:
     images = as_float(images)
     if images.shape[-2:] == (size, size):
         return images
+    if interpolation == "bicubic":  # with antialiasing, PyTorch's filter is Pillow's
+        return F.interpolate(images, (size, size), mode="bicubic", antialias=True).clamp(0, 1)
     shrinking = max(images.shape[-2:]) > size
     return F.interpolate(images, (size, size), mode="bilinear", antialias=shrinking)
 

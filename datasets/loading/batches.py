@@ -28,6 +28,7 @@ class View:
     channels: int
     device: torch.device
     centre_crop: float = 1.0  # the share of each side that it sees, of an image not augmented
+    interpolation: str = "bilinear"
 
     def plain(self, images: Tensor) -> Tensor:
         """Images as they are scored."""
@@ -37,7 +38,7 @@ class View:
             images = images[
                 ..., top : max(height - top, top + 1), left : max(width - left, left + 1)
             ]
-        return resize(images, self.size)
+        return resize(images, self.size, self.interpolation)
 
 
 def common_channels(manifests: Iterable[Manifest]) -> int:

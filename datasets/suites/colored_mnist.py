@@ -30,6 +30,7 @@ SUITE = Suite(
     "colored_mnist",
     "MNIST in red and green, where colour is a false cue",
     classes=("five_to_nine", "zero_to_four"),
+    class_names={"five_to_nine": "digit from 5 to 9", "zero_to_four": "digit from 0 to 4"},
     domains=tuple(
         Domain(
             name,

@@ -22,6 +22,7 @@ from dabench.datasets.suite import (
     Suite,
 )
 from dabench.datasets.suites._hosts import on_drive, on_github
+from dabench.datasets.suites._names import DIGITS
 from dabench.datasets.synthetic.mnist import MNIST, blend
 from dabench.datasets.synthetic.numbers import draw_number
 
@@ -244,7 +245,8 @@ SVHN_RECIPE = Recipe("dann_svhn", 32, steps=10_000, batch_size=64, lr=3e-4, name
 SUITE = Suite(
     "digits",
     "Handwritten and printed digits",
-    classes=tuple("0123456789"),
+    classes=tuple(DIGITS),
+    class_names=DIGITS,
     domains=DOMAINS,
     tasks=("mnist:usps", "usps:mnist", "svhn:mnist", "mnist:mnist_m", "syn_numbers:svhn"),
     recipe=USPS_RECIPE,

@@ -96,4 +96,14 @@ SUITE = Suite(
     recipe=Recipe("dsn_pose", SIZE, steps=10_000, batch_size=32, lr=1e-3, bottleneck=128),
     protocols={"default": Protocol(scored="rest", adapted=ADAPTED_IMAGES / REAL_IMAGES)},
     metrics=("accuracy", "angle_error"),
+    class_names={
+        "ape": "toy ape",
+        "benchvise": "bench vise",
+        "cam": "camera",
+        "can": "watering can",
+        "cat": "toy cat",
+        "driller": "drill",
+        "duck": "toy duck",
+        "holepuncher": "hole punch",
+    },
 )

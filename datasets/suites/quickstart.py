@@ -8,6 +8,7 @@ from PIL import Image
 
 from dabench.datasets.files.search import Files
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
+from dabench.datasets.suites._names import DIGITS
 
 SIZE = 16
 IMAGES, TEST_IMAGES = 1797, 300
@@ -50,7 +51,8 @@ def _domain(name: str, half: int, degrees: float, scale: float) -> Domain:
 SUITE = Suite(
     "quickstart",
     "Small handwritten digits, upright and tilted; needs no download",
-    classes=tuple("0123456789"),
+    classes=tuple(DIGITS),
+    class_names=DIGITS,
     domains=(_domain("upright", 0, 0, 1.0), _domain("tilted", 1, 15, 0.8)),
     tasks=("upright:tilted",),
     recipe=Recipe("lenet", SIZE, steps=600, batch_size=32, lr=1e-3),

@@ -9,6 +9,7 @@ from PIL import Image
 from dabench.datasets.files.search import Files
 from dabench.datasets.suite import Domain, Example, Recipe, Suite
 from dabench.datasets.suites._domainbed import PROTOCOLS
+from dabench.datasets.suites._names import DIGITS
 from dabench.datasets.synthetic.mnist import MNIST, shard_size, take_shard
 
 ANGLES = (0, 15, 30, 45, 60, 75)  # degrees, anticlockwise
@@ -23,7 +24,8 @@ def read(files: Files, shard: int) -> Iterator[Example]:
 SUITE = Suite(
     "rotated_mnist",
     "MNIST, turned by 0 to 75 degrees",
-    classes=tuple("0123456789"),
+    classes=tuple(DIGITS),
+    class_names=DIGITS,
     domains=tuple(
         Domain(
             str(angle),

@@ -28,16 +28,46 @@ from dabench.datasets.synthetic.signs import draw_sign, fit_pictogram
 SIZE = 40
 GTSRB_IMAGES = 39_209
 TEMPLATE_IMAGES = 43 * 400
-CLASSES = (  # in the order of GTSRB's class numbers
-    *("limit_20", "limit_30", "limit_50", "limit_60", "limit_70", "limit_80", "end_of_limit_80"),
-    *("limit_100", "limit_120", "no_overtaking", "no_overtaking_trucks", "priority_at_crossing"),
-    *("priority_road", "give_way", "stop", "no_vehicles", "no_trucks", "no_entry", "danger"),
-    *("bend_left", "bend_right", "double_bend", "uneven_road", "slippery_road", "road_narrows"),
-    *("roadworks", "traffic_lights", "pedestrians", "children", "cyclists", "ice", "animals"),
-    *("end_of_restrictions", "turn_right", "turn_left", "ahead_only", "ahead_or_right"),
-    *("ahead_or_left", "keep_right", "keep_left", "roundabout", "end_of_no_overtaking"),
-    "end_of_no_overtaking_trucks",
-)
+LOOKS = {  # in the order of GTSRB's class numbers
+    **{f"limit_{speed}": f"{speed} km/h speed limit" for speed in (20, 30, 50, 60, 70, 80)},
+    "end_of_limit_80": "grey crossed-out end of 80 km/h speed limit",
+    **{f"limit_{speed}": f"{speed} km/h speed limit" for speed in (100, 120)},
+    "no_overtaking": "round no overtaking",
+    "no_overtaking_trucks": "round no overtaking by trucks",
+    "priority_at_crossing": "triangular priority at the next crossing",
+    "priority_road": "yellow diamond priority road",
+    "give_way": "upside-down triangular give way",
+    "stop": "stop",
+    "no_vehicles": "empty red circle no vehicles",
+    "no_trucks": "round no trucks",
+    "no_entry": "red no entry",
+    "danger": "triangular exclamation mark warning",
+    "bend_left": "triangular left bend warning",
+    "bend_right": "triangular right bend warning",
+    "double_bend": "triangular double bend warning",
+    "uneven_road": "triangular bumpy road warning",
+    "slippery_road": "triangular slippery road warning",
+    "road_narrows": "triangular road narrows warning",
+    "roadworks": "triangular roadworks warning",
+    "traffic_lights": "triangular traffic lights warning",
+    "pedestrians": "triangular pedestrian warning",
+    "children": "triangular children crossing warning",
+    "cyclists": "triangular bicycle warning",
+    "ice": "triangular snowflake warning",
+    "animals": "triangular deer crossing warning",
+    "end_of_restrictions": "grey striped end of all restrictions",
+    "turn_right": "blue turn right arrow",
+    "turn_left": "blue turn left arrow",
+    "ahead_only": "blue straight ahead arrow",
+    "ahead_or_right": "blue straight or right arrows",
+    "ahead_or_left": "blue straight or left arrows",
+    "keep_right": "blue keep right arrow",
+    "keep_left": "blue keep left arrow",
+    "roundabout": "blue roundabout",
+    "end_of_no_overtaking": "grey crossed-out end of no overtaking",
+    "end_of_no_overtaking_trucks": "grey crossed-out end of no overtaking by trucks",
+}
+CLASSES = tuple(LOOKS)
 
 
 def read_syn_signs(files: Files) -> Iterator[Example]:
@@ -210,4 +240,5 @@ SUITE = Suite(
         "dann": Protocol(scored="rest", adapted=31_367 / GTSRB_IMAGES, by_group=False),
         "dsn": Protocol(scored="rest", adapted=1_280 / GTSRB_IMAGES, by_group=False),
     },
+    class_names={name: f"{look} traffic sign" for name, look in LOOKS.items()},
 )

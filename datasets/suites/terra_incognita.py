@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def _annotated(folder: Path, location: int) -> Iterator[tuple[str, str]]:
                 yield names[annotation["image_id"]], label
 
 
-SUITE = domainbed_suite(
+_SUITE = domainbed_suite(
     "terra_incognita",
     "Animals at four camera traps",
     CLASSES,
@@ -65,3 +66,4 @@ SUITE = domainbed_suite(
         for location, count in COUNTS.items()
     ),
 )
+SUITE = replace(_SUITE, class_names={"empty": "landscape with no animal"})

@@ -63,6 +63,12 @@ class MCD(Method):
         self.second_head = perceptron(widths[-1], usual, problem.classes)
 
     @classmethod
+    def objection(cls, settings: MCDSettings) -> str | None:
+        return (
+            "its two heads must disagree, so they start at random" if settings.text_head else None
+        )
+
+    @classmethod
     def plan_stages(cls, settings: MCDSettings, steps: int) -> list[Stage]:
         return [Stage(update=cls.three_turns)]
 

@@ -45,6 +45,10 @@ class MDD(Method):
         super().__init__(settings, problem)
         self.head.classifier, self.adversary = self.new_head(), self.new_head()
 
+    @classmethod
+    def objection(cls, settings: MDDSettings) -> str | None:
+        return "its two heads have a hidden layer, so no text fits" if settings.text_head else None
+
     def new_head(self) -> nn.Sequential:
         hidden = [self.settings.head_width]
         head = perceptron(self.encoder.width, hidden, self.problem.classes, dropout=0.5)

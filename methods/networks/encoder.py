@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from dabench.methods.networks.backbones import Tap, Weights, find_backbone
+from dabench.methods.networks.backbones.base import TEXT_TOWER
+from dabench.methods.networks.text_head import Adapter
 
 
 class Encoder(nn.Module):
@@ -19,7 +21,8 @@ class Encoder(nn.Module):
         self.backbone = backbone = find_backbone(name)
         self.network = backbone.build(channels, size)
         if pretrained is not None:
-            self.network.load_state_dict(pretrained)
+            own = {name: pretrained[name] for name in pretrained if not name.startswith(TEXT_TOWER)}
+            self.network.load_state_dict(own)
         self.dense: nn.Module = nn.Sequential()  # the backbone's own fully connected layers
         if backbone.plain:
             self.dense = self.network.get_submodule("classifier")
@@ -53,8 +56,10 @@ class Encoder(nn.Module):
     def finish(self, convolved: Tensor) -> Tensor:
         return self.neck(self.dense(convolved))
 
-    def extend(self, bottleneck: int, norm: bool, dropout: float) -> None:
-        if bottleneck:
+    def extend(self, bottleneck: int, norm: bool, dropout: float, beside: bool = False) -> None:
+        if bottleneck and beside:
+            self.neck.append(Adapter(self.width, bottleneck, norm))
+        elif bottleneck:
             self.neck.append(nn.Linear(self.width, bottleneck))
             if norm:
                 self.neck.extend([nn.BatchNorm1d(bottleneck), nn.ReLU(inplace=True)])

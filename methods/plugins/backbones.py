@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from dabench.methods.networks.backbones import HF, Backbone, remember, remember_transformers
+from dabench.methods.networks.backbones import CLIP, HF, Backbone, remember, remember_defined
 from dabench.methods.networks.backbones.own import Network, plugin_backbone
 from dabench.methods.plugins.loader import run_plugin
 from dabench.methods.plugins.source import Plugin
@@ -23,8 +23,8 @@ def backbones_of(plugin: Plugin) -> list[Backbone]:
 
 def restore_backbone(name: str, definition: str, plugins: Iterable[Plugin]) -> None:
     """Prepare a worker to build the backbone that a spec names."""
-    if name.startswith(HF):
-        remember_transformers(name, definition)
+    if name.startswith((HF, CLIP)):
+        remember_defined(name, definition)
     for plugin in plugins:
         for backbone in backbones_of(plugin):
             remember(backbone)

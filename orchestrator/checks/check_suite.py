@@ -5,11 +5,8 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-import torch
-from safetensors.torch import save
 
 from dabench.datasets.suite import Domain, Example, Protocol, Recipe, Suite
-from dabench.methods.networks.backbones import find_backbone
 
 CLASSES = ("a", "b", "c")
 TRAIN_IMAGES, TEST_IMAGES, SIDE = 40, 8, 16
@@ -36,12 +33,6 @@ def check_suite(edition: Edition) -> Suite:
         Domain("target", partial(_examples, seed=3 + (edition == "other_images"), edition=edition)),
     )
     return Suite("check", "", CLASSES, domains, (TASK,), RECIPE, protocols=PROTOCOLS)
-
-
-def random_weights(backbone: str, image_size: int) -> bytes:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        return save(find_backbone(backbone).build(3, image_size).state_dict())
 
 
 def _examples(_: object, seed: int, edition: Edition = "plain") -> Iterator[Example]:

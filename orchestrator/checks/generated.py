@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from PIL import Image
-from safetensors.torch import save
 
 from dabench.datasets.loading.streaming import Stream
 from dabench.datasets.store.integrity import INDEX, PIXELS, fingerprint_of, image_digest
@@ -26,6 +25,7 @@ from dabench.methods import find_method
 from dabench.methods.networks.backbones import find_backbone
 from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import settings_class
+from dabench.orchestrator.checks.stand_ins import random_weights, tiny_clip
 from dabench.orchestrator.records.hparams import Hparams, LoopSettings
 from dabench.orchestrator.records.spec import TrialSpec, weights_fingerprint, weights_path
 from dabench.orchestrator.trial.hardware import Hardware
@@ -70,8 +70,7 @@ class GeneratedTask:
 
     def random_weights(self, name: str) -> str:
         """Stores them for this backbone, as if they were pretrained. Returns their fingerprint."""
-        backbone = find_backbone(name)
-        content = save(backbone.build(3, backbone.native_size).state_dict())
+        content = random_weights(name, find_backbone(name).native_size)
         file = self.data_dir / weights_path(fingerprint := weights_fingerprint(content))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
@@ -84,6 +83,9 @@ class GeneratedTask:
         side = self.stores[target].manifest.shape[0]
         steps = keys.get("steps", 4)
         loop = LoopSettings(steps, batch_size=4, eval_every=steps, image_size=side, weights="none")
+        if kind.assumes.get("text_head"):
+            clip = {"backbone": tiny_clip(side), "weights": self.random_weights(tiny_clip(side))}
+            keys = {**kind.assumes, **clip, "steps": steps, "image_size": side, **keys}
         keys = {**kind.presets.get("quickstart", {}), **keys}
         keys = kind.needs(from_stored(settings_class(kind), keys), scopes=()) | keys
         hparams = Hparams(vars(loop) | vars(from_stored(settings_class(kind), keys)) | keys)

@@ -20,12 +20,13 @@ from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import settings_class
 from dabench.orchestrator.checks.check_suite import (
     FROZEN,
+    SIDE,
     TASK,
     TRAIN_IMAGES,
     Edition,
     check_suite,
-    random_weights,
 )
+from dabench.orchestrator.checks.stand_ins import random_weights, tiny_clip
 from dabench.orchestrator.execution.shared_stages import SharedTraining
 from dabench.orchestrator.grid.keys import checked_keys, keys_of
 from dabench.orchestrator.grid.resolve import Cell
@@ -57,7 +58,11 @@ def check_method(
     """Each invariant in each of the method's settings, on made-up images."""
     method = find_method(name, plugins)
     given = checked_keys(method, keys or {})
-    fixed = {"weights": "none", "eval_every": 1} | (FROZEN if given.get("frozen") else {}) | given
+    asked = {**method.assumes, **given}
+    small = FROZEN if asked.get("frozen") else {}
+    if asked.get("text_head"):
+        small = FROZEN | {"backbone": tiny_clip(SIDE), "image_size": SIDE}
+    fixed = {"weights": "none", "eval_every": 1, **method.assumes, **small, **given}
     if method.answers_unknown:
         fixed.setdefault("protocol", "open")
     if "target_labels" in keys_of(method):
@@ -85,7 +90,7 @@ class _Check:
         suite = check_suite("plain")
         self._cell = Cell(Row(method), suite, parse_task(suite, TASK), keys, {}, 1)
         self._hparams, self._backbone = self._cell.hparams, b""
-        if self._hparams.frozen:
+        if self._hparams.frozen or self._hparams.prompt:
             self._backbone = random_weights(self._hparams.backbone, self._hparams.loop.image_size)
             self._hparams = Hparams(
                 self._hparams | {"weights": weights_fingerprint(self._backbone)}

@@ -120,7 +120,7 @@ def _short_trial(load: Workload, hardware: Hardware, folder: Path) -> TrialSpec:
         keys["batch_size"] = min(loop.batch_size, max(SLOW_BATCH // count, 4))
     if hparams.target_labels:
         keys["target_labels"] = IMAGES // 2
-    if hparams.frozen:
+    if hparams.frozen or hparams.prompt:
         keys["weights"] = generated.random_weights(hparams.backbone)
     *sources, last = generated.stores
     return TrialSpec(

@@ -48,7 +48,7 @@ def with_baselines(grid: Grid, cells: Sequence[Cell], source_only: type[Method])
 def _has_a_baseline(cell: Cell, grid: Grid) -> bool:
     """No one row can match a row whose seeds have keys of their own."""
     compared = not is_baseline(cell) and cell.hparams.setting is not Setting.SUPERVISED
-    return compared and len(cell.seeds) == len(grid.seeds)
+    return compared and cell.row.method.trains and len(cell.seeds) == len(grid.seeds)
 
 
 def _twins(cell: Cell, source_only: type[Method]) -> list[Cell]:

@@ -13,9 +13,10 @@ from dabench.fields import without_old_values
 from dabench.hparams import LogUniform, OneOf, Role, Space, Uniform
 from dabench.methods import Method, Settings
 from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.prompts import SEPARATOR, templates_in
 from dabench.methods.registry import cached_by_method, method_named, settings_class
 from dabench.names import choose
-from dabench.orchestrator.grid.values import check
+from dabench.orchestrator.grid.values import check, texts
 from dabench.orchestrator.records.hparams import ROLES, Hparams, LoopSettings
 from dabench.setting import Setting
 
@@ -68,11 +69,16 @@ def refuse_clashing_keys(method: type[Method]) -> None:
 def stored_keys(method: type[Method], values: Mapping[str, Any]) -> Hparams:
     """The keys that a trial stores. An added key is left out while it has its `before` value."""
     kept = without_old_values(LoopSettings, values)
+    if not kept.get("text_head"):  # nothing reads the prompt
+        kept.pop("prompt", None)
     return Hparams(without_old_values(settings_class(method), kept))
 
 
 def checked_value(method: type[Method], name: str, value: Any) -> Any:
     """The value in one standard form, so that `lr: 1` and `lr: 1.0` are the same trial."""
+    if name == "prompt" and isinstance(value, str | list):
+        templates = (part for each in texts(value, name) for part in templates_in(each))
+        value = SEPARATOR.join(templates)
     if isinstance(value, list) and not isinstance(keys_of(method)[name].default, list | tuple):
         raise InputError(
             f"{method.name}'s {name} cannot be a list. To try several values, "

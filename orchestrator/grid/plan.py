@@ -232,6 +232,7 @@ def _trials(
     setting = cell.hparams.setting
     transductive = setting is Setting.TEST_TIME or (setting.adapts and protocol.scored == "adapted")
     weights_name = Pretrained(cell.hparams.backbone, cell.hparams.loop.weights).label
+    names = {name: cell.suite.readable(name) for name in manifests[cell.task.target].classes}
 
     def plan(
         task: Task, sample: int, hparams: Hparams, versions: tuple[str, ...], seed: int
@@ -248,6 +249,7 @@ def _trials(
             plugin_sha256=plugin,
             part_versions=versions,
             backbone_definition=find_backbone(hparams.backbone).definition,
+            class_names=names if hparams.prompt else None,
         )
         entry = Entry(
             trial_id=spec.id,

@@ -189,6 +189,8 @@ class Cell:
             return reason
         if hparams.frozen and loop.weights == "none":
             return "`frozen` needs a pretrained backbone. Set `backbone` to one, such as resnet50"
+        if hparams.prompt and loop.weights == "none":
+            return "a text tower with random weights says nothing, so `weights` cannot be none"
         if hparams.frozen and loop.augment != "none":
             return "`frozen` computes each image's features once, so `augment` must be none"
         closed = not self.suite.protocols[loop.protocol].open_set
@@ -229,7 +231,7 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
         for task, suite in suites.items():
             if str(row) in cells[task] or (limits and not limits.keys() & {task, task.suite}):
                 continue
-            fixed = dict(shared[method])
+            fixed = {**method.assumes, **shared[method]}
             for scope, keys in scoped:
                 fixed |= keys[method] if scope in (task, task.suite) else {}
             there = {**limits.get(task.suite, {}), **limits.get(task, {})}

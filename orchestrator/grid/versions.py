@@ -8,7 +8,7 @@ from dabench.methods.networks.heads import POSE_VERSION
 from dabench.methods.registry import settings_class
 from dabench.methods.timeline import is_built_in, timeline_of
 from dabench.orchestrator.records.hparams import Hparams
-from dabench.orchestrator.trial import frozen
+from dabench.orchestrator.trial import class_text, frozen
 from dabench.setting import Setting
 
 
@@ -27,6 +27,7 @@ def part_versions(method: type[Method], hparams: Hparams, poses: bool) -> tuple[
             if name in augmentations
         },
         "frozen features": frozen.VERSION if hparams.frozen else 1,
+        "class text": class_text.VERSION if hparams.prompt else 1,
         **method.part_versions(settings),
         "batch norm": normalisation.VERSION if _statistics_by_domain(method, settings) else 1,
         "pose": POSE_VERSION if poses else 1,

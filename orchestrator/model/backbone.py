@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dabench.errors import InputError
-from dabench.methods.networks.backbones import HF, find_backbone, without_hash
+from dabench.methods.networks.backbones import CLIP, HF, find_backbone, without_hash
 from dabench.methods.plugins.backbones import backbones_of, restore_backbone
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.records.spec import TrialSpec
@@ -19,7 +19,7 @@ def backbone_of(
     name, definition = spec.hparams.backbone, spec.backbone_definition
     if "dinov3" in name and not definition and _is_older(spec):
         return f"{name}:avg", []  # as version 1 of timm's DINOv3 was
-    if not definition or name.startswith(HF):
+    if not definition or name.startswith((HF, CLIP)):
         restore_backbone(name, definition, ())
         return name, []
     own = without_hash(name)

@@ -81,7 +81,7 @@ class Rebuilder:
             self.warnings.append(f"{spec.method} {STOPS_ADAPTING}")
         pretrained = load(self._workspace.backbone(loop.weights)) if result.needs_backbone else {}
         settings = from_stored(settings_class(kind), spec.hparams | {"backbone": backbone})
-        method = kind(settings, inputs.problem(len(result.classes), loop))
+        method = kind(settings, inputs.problem(spec, result.classes))
         try:
             method.load_state_dict(as_in_method(pretrained, method) | weights)
         except RuntimeError as error:
@@ -90,7 +90,7 @@ class Rebuilder:
                 "Use the version that trained them."
             ) from error
 
-        view, name = view_of(spec, inputs.channels, "cpu"), spec.id
+        view, name = view_of(loop, backbone, inputs.channels, "cpu"), spec.id
         if not inputs.frozen_width:
             self._sights[name] = Sight(view)
         else:

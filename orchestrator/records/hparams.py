@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
 
-from dabench.common_keys import OnlineSettings, SemiSettings
+from dabench.common_keys import PROMPT, OnlineSettings, SemiSettings
 from dabench.fields import from_stored
 from dabench.hparams import Role, hparam
 from dabench.setting import Setting
@@ -115,6 +115,11 @@ class Hparams(dict[str, Any]):
     @property
     def frozen(self) -> bool:
         return self.get("frozen") is True
+
+    @property
+    def prompt(self) -> str:
+        """Empty unless the trial reads the classes' names."""
+        return self.get("prompt", PROMPT) if self.get("text_head") is True else ""
 
     @property
     def target_labels(self) -> int:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -32,6 +32,8 @@ class TrialSpec:
     # A transformers backbone's configuration, or the hash of the plugin that defines the backbone.
     backbone_definition: str = added_field(before="")
     parents: tuple[str, ...] = added_field(before=())  # the trials that a composite is made of
+    # With `text_head`, the readable name of each stored class.
+    class_names: Mapping[str, str] | None = added_field(before=None)
 
     def __post_init__(self) -> None:
         if not isinstance(self.hparams, Hparams):
@@ -51,6 +53,9 @@ class TrialSpec:
     def code(self) -> tuple[object, ...]:
         """The versions of all the code that the trial runs."""
         return self.engine_version, self.method_version, self.plugin_sha256, self.part_versions
+
+    def names_of(self, classes: Iterable[str]) -> list[str]:
+        return [(self.class_names or {}).get(name, name) for name in classes]
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -54,8 +54,9 @@ class Extractor:
     def load(self, data_dir: Path, device: str) -> Callable[[Store, Sequence[int]], np.ndarray]:
         """A function from some rows of a domain to their features."""
         pretrained, size = read_pretrained(data_dir, self.weights), BATCH_SIZE[device]
-        view = View(self.image_size, self.channels, torch.device(device), self.centre_crop)
         encoder = Encoder(self.backbone, self.channels, self.image_size, pretrained).eval()
+        resizing = self.centre_crop, encoder.backbone.interpolation
+        view = View(self.image_size, self.channels, torch.device(device), *resizing)
         encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.precision == "float32":
             encoder.network = encoder.backbone.for_inference(encoder.network)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,7 +20,7 @@ class Hardware:
     @contextmanager
     def configured(self, deterministic: bool) -> Iterator[None]:
         _reuse_freed_memory()
-        threads = torch.get_num_threads()
+        threads, flushed = torch.get_num_threads(), _flushes_denormals()
         torch.set_num_threads(self.threads)
         # Adam's moments decay into denormal numbers, which are slow to compute with. Flushing them
         # to zero applies to the calling thread only, so it is used only when there is one thread.
@@ -28,7 +29,7 @@ class Hardware:
             with _configured_gpu(deterministic) if self.device == "cuda" else nullcontext():
                 yield
         finally:
-            torch.set_flush_denormal(False)
+            torch.set_flush_denormal(flushed)
             torch.set_num_threads(threads)
 
     def reseed(self, seed: int) -> None:
@@ -81,6 +82,10 @@ def _configured_gpu(deterministic: bool) -> Iterator[None]:
         yield
     finally:
         torch.use_deterministic_algorithms(was_deterministic)
+
+
+def _flushes_denormals() -> bool:
+    return sys.float_info.min / 2 == 0
 
 
 def _reuse_freed_memory() -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from dabench.datasets.loading.batches import View
 from dabench.datasets.loading.derived import Derived
 from dabench.methods import Problem
+from dabench.methods.networks.backbones import find_backbone
 from dabench.orchestrator.records.hparams import LoopSettings
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.parts import Parts
@@ -28,23 +29,33 @@ class Inputs:
     encoding: str = "raw"  # of the target's store
 
     def problem(
-        self, classes: int, loop: LoopSettings, pretrained: Mapping[str, Tensor] | None = None
+        self,
+        spec: TrialSpec,
+        answers: Sequence[str],
+        pretrained: Mapping[str, Tensor] | None = None,
+        text: Tensor | None = None,
     ) -> Problem:
         return Problem(
-            self.classes or classes,
+            len(classes := self.classes_among(answers)),
             self.channels,
-            loop.image_size,
-            loop.steps,
+            spec.loop.image_size,
+            spec.loop.steps,
             self.sources,
             self.pose,
             pretrained,
             self.target_images,
             self.frozen_width,
+            spec.names_of(classes),
+            text,
         )
 
+    def classes_among(self, answers: Sequence[str]) -> Sequence[str]:
+        return answers[: self.classes or None]
 
-def view_of(spec: TrialSpec, channels: int, device: str) -> View:
-    return View(spec.loop.image_size, channels, torch.device(device), spec.loop.centre_crop)
+
+def view_of(loop: LoopSettings, backbone: str, channels: int, device: str) -> View:
+    interpolation = find_backbone(backbone).interpolation
+    return View(loop.image_size, channels, torch.device(device), loop.centre_crop, interpolation)
 
 
 def inputs_of(parts: Parts) -> Inputs:

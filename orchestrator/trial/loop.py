@@ -25,6 +25,7 @@ from dabench.methods.registry import settings_class
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.selection import stalled, steps_to_keep
+from dabench.orchestrator.trial.class_text import class_embeddings
 from dabench.orchestrator.trial.compiler import compile_backbones
 from dabench.orchestrator.trial.evaluator import Evaluator
 from dabench.orchestrator.trial.feed import Feed
@@ -68,12 +69,15 @@ class Training:
         self.spec, self.hardware, self.keep = spec, hardware, {"source_val", *keep}
         restore_backbone(spec.hparams.backbone, spec.backbone_definition, plugins := [*plugins])
         self.parts = derive(spec, split(spec, data_dir), data_dir, hardware.device)
-        self._view = view = view_of(spec, self.parts.channels, hardware.device)
+        self._view = view = view_of(
+            spec.loop, spec.hparams.backbone, self.parts.channels, hardware.device
+        )
         self.inputs = inputs_of(self.parts)
         builds_backbone = spec.loop.weights != "none" and not self.inputs.frozen_width
         pretrained = read_pretrained(data_dir, spec.loop.weights) if builds_backbone else None
-        classes = self.parts.scored.store.manifest.classes
-        problem = self.inputs.problem(len(classes), spec.loop, pretrained)
+        classes = self.inputs.classes_among(self.parts.scored.store.manifest.classes)
+        text = class_embeddings(spec, classes, data_dir) if spec.hparams.prompt else None
+        problem = self.inputs.problem(spec, classes, pretrained, text)
         self.feed, self.evaluator = Feed(spec, self.parts, view), Evaluator(spec, self.parts, view)
 
         hardware.reseed(derive_seed(spec.seed, "initial weights"))

@@ -7,7 +7,6 @@ so a file in the wrong folder counts as damaged. No file holds a label.
 """
 
 import hashlib
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
+from dabench.atomic import write_whole
 from dabench.orchestrator.records.spec import name_by_content
 
 FILE_ROWS = 128  # many workers can share a domain, and a kill loses one file at most
@@ -84,10 +84,7 @@ def look_up_or_compute(
         new, vectors = [digests[row] for row in rows], compute(rows)
         found |= zip(new, vectors, strict=True)
         with suppress(OSError):  # a folder that cannot be written costs only time
-            (path := data_dir / file_for(folder, new)).parent.mkdir(parents=True, exist_ok=True)
-            staged = path.with_name(f".{uuid.uuid4().hex}.part")
-            staged.write_bytes(pack(folder, new, vectors))
-            staged.replace(path)
+            write_whole(data_dir / file_for(folder, new), pack(folder, new, vectors))
     return np.stack([found[digest] for digest in digests])
 
 

@@ -14,7 +14,7 @@ from safetensors.torch import save
 
 from dabench.errors import InputError
 from dabench.log import log
-from dabench.methods.networks.backbones import find_backbone
+from dabench.methods.networks.backbones import TwoTowers, find_backbone
 from dabench.methods.networks.backbones.hub import reason_for
 from dabench.orchestrator.records.spec import weights_fingerprint, weights_path
 from dabench.orchestrator.workspace.checkpoint_file import best_prefixes, read_tensors
@@ -24,6 +24,7 @@ from dabench.orchestrator.workspace.storage import Folder
 # What is no name on the hub, which has at most one slash and no such start or ending.
 WEIGHTS_FILE = r"(?:.*?\.(?:safetensors|pt|pth|bin|ckpt|tar)|(?:[/~.]|[^/,]+/[^/,]+/).*?)"
 CLASSIFIERS = ("fc.", "classifier.", "classif.", "head.", "head_dist.", "last_linear.")
+OF_OPEN_CLIP = "\nThey are a CLIP's. Use the backbone clip_b32, clip_b16 or clip:NAME."
 RECORD = rb'\{"fingerprint": "([0-9a-f]{16})".*'  # the small file that names the stored weights
 
 
@@ -126,6 +127,11 @@ class Pretrained:
     def _fitted(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """The backbone's own tensors. Every one must be there. A classifier's are dropped."""
         backbone = find_backbone(self.backbone)
+        if isinstance(backbone, TwoTowers):
+            try:
+                return backbone.stored_form(tensors)
+            except Exception as error:  # also those of the hub, which has the tokenizer
+                raise InputError(f"The {self} do not fit it: {reason_for(error)}.") from error
         prefix, *others = best_prefixes(tensors, backbone.outline().state_dict())
         inside = tuple(other for other in others if other.startswith(prefix))
         found = {
@@ -141,6 +147,7 @@ class Pretrained:
                 raise InputError(
                     f"The {self} do not fit it: they have no {name}. Their names begin with: "
                     f"{', '.join(list(tensors)[:3]) or '(there is no tensor)'}.{self._hint}"
+                    + (OF_OPEN_CLIP if "visual.class_embedding" in tensors else "")
                 )
             if found[name].shape != tensor.shape:
                 raise InputError(

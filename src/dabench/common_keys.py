@@ -5,6 +5,8 @@ from typing import Literal
 
 from dabench.hparams import Around, LogUniform, OneOf, Role, hparam
 
+PROMPT = "a photo of a {name}."
+
 Passes = Literal["joint", "separate", "held"]
 Schedule = Literal[
     "constant", "inverse", "inverse_step", "staircase", "cosine",
@@ -44,6 +46,17 @@ class Settings:
         "train on a fixed backbone's stored features",
         before=False,
         role=Role.RIVALS | Role.UNSEARCHED | Role.COST,
+    )
+    text_head: bool = hparam(
+        False,
+        "the classifier starts from the text tower's embeddings of the class names",
+        before=False,
+        role=Role.UNSEARCHED,
+    )
+    prompt: str = hparam(
+        PROMPT,
+        "for `text_head`: a template with {name} or {folder}, or a list of them",
+        before=PROMPT,
     )
     backbone_dropout: bool = hparam(True, "keep the backbone's own dropout layers", before=True)
     lr_warm_up: float = hparam(

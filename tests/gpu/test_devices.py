@@ -41,6 +41,8 @@ def test_a_gpu_gives_the_cpus_losses_and_weights(task, gpu, method):
 @pytest.mark.cuda
 @pytest.mark.parametrize("method", list_methods())
 def test_a_deterministic_trial_repeats(task, gpu, method):
+    if list_methods()[method].assumes.get("text_head"):
+        pytest.importorskip("open_clip")
     assert_repeats(task, gpu, method)
 
 

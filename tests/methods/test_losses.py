@@ -111,7 +111,7 @@ def test_poses_are_still_learned_from_large_features():
     assert np.median(errors) < 2  # the loss is not convex, so a pose can stick
 
 
-@pytest.mark.parametrize("name", list_methods())
+@pytest.mark.parametrize("name", [name for name, kind in list_methods().items() if kind.trains])
 def test_every_method_learns_poses(name):
     keys = {"generator_width": 1} if name == "cogan" else {}
     method = build(name, sources=2, pose=True, backbone="resnet8", **keys)

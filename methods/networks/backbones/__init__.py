@@ -1,8 +1,9 @@
-"""Feature extractors by name: built in, from timm, from transformers or from a plugin."""
+"""Feature extractors by name: built in, from timm, transformers or open_clip, or a plugin's."""
 
 from collections.abc import Iterable
 
 from dabench.errors import InputError
+from dabench.methods.networks.backbones import tower_checkpoints
 from dabench.methods.networks.backbones.base import Backbone, Tap, Weights, without_hash
 from dabench.methods.networks.backbones.built_in import BACKBONES
 from dabench.methods.networks.backbones.timm_models import ON_THE_HUB, TIMM, timm_backbone
@@ -11,18 +12,21 @@ from dabench.methods.networks.backbones.transformers_models import (
     from_definition,
     transformers_backbone,
 )
+from dabench.methods.networks.backbones.two_towers import CLIP, OPENAI, TwoTowers
 from dabench.names import choose, normalize
 
 __all__ = [
     "BACKBONES",
+    "CLIP",
     "HF",
     "Backbone",
     "Tap",
+    "TwoTowers",
     "Weights",
     "find_backbone",
     "offer",
     "remember",
-    "remember_transformers",
+    "remember_defined",
     "without_hash",
 ]
 
@@ -47,9 +51,10 @@ def remember(backbone: Backbone) -> Backbone:
     return backbone
 
 
-def remember_transformers(name: str, definition: str) -> None:
+def remember_defined(name: str, definition: str) -> None:
     if name not in _hashed:  # the driver's own entry also says where the weights are
-        remember(from_definition(name, definition))
+        read = tower_checkpoints.from_definition if name.startswith(CLIP) else from_definition
+        remember(read(name, definition))
 
 
 def offer(backbones: Iterable[Backbone]) -> None:
@@ -65,9 +70,11 @@ def _find(typed: str) -> Backbone:
     if (name := typed.lower()).startswith((TIMM, ON_THE_HUB, HF + ON_THE_HUB)):
         model = name.removeprefix(TIMM).removeprefix(HF).strip().removeprefix(ON_THE_HUB)
         return timm_backbone(model)
+    if name.startswith(CLIP):
+        return remember(tower_checkpoints.clip_backbone(typed[len(CLIP) :].strip()))
     if name.startswith(HF):
         return remember(transformers_backbone(typed[len(HF) :].strip()))
     if "/" in name:
         return remember(transformers_backbone(typed))
-    known = BACKBONES | _offered
-    return known[choose(typed, [*known, f"{TIMM}NAME", f"{HF}NAME"], "backbone")]
+    known = {**BACKBONES, **OPENAI, **_offered}
+    return known[choose(typed, [*known, f"{TIMM}NAME", f"{HF}NAME", f"{CLIP}NAME"], "backbone")]

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 HASH_MARK = "#"  # in a name, it comes before the hash of the backbone's definition
+TEXT_TOWER = "text tower/"  # in stored weights, it comes before the names of that tower's tensors
 
 Weights = list[nn.Parameter]  # the parameters of one stage of a backbone
 Tap = Callable[[int, Tensor], Tensor | None]
@@ -32,6 +33,7 @@ class Backbone:
     default_weights: str = ""  # what `weights: default` means; empty for a random start
     definition: str = ""  # what a spec must hold when the name is not enough to build it
     version: int = 1  # raise it when a change moves this backbone's numbers
+    interpolation: str = "bilinear"  # how images are resized for it, unless they are augmented
 
     # PyTorch's `meta` device computes shapes without any arithmetic.
     quick_device: ClassVar[str] = "meta"

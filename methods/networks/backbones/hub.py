@@ -1,4 +1,15 @@
-"""Errors of the Hugging Face hub, which libraries wrap in errors of their own."""
+"""Files of the Hugging Face hub, and its errors, which libraries wrap in errors of their own."""
+
+from pathlib import Path
+
+
+def file_of(location: str, commit: str, name: str) -> Path:
+    """Without a commit, the location is a folder."""
+    from huggingface_hub import hf_hub_download
+
+    if commit:
+        return Path(hf_hub_download(location.partition("@")[0], name, revision=commit))
+    return Path(location, name)
 
 
 def reason_for(error: BaseException) -> str:

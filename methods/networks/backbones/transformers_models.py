@@ -81,7 +81,7 @@ class TransformersBackbone(Backbone):
 
 def transformers_backbone(place: str) -> Backbone:
     """`place` is a folder that `save_pretrained` wrote, or else a name on the hub."""
-    _check_installed(HF + place)
+    check_installed(HF + place)
     if not (folder := Path(place).expanduser()).is_dir():
         return _from_hub(place)
     files = sorted(file for file in folder.iterdir() if file.suffix in (".json", *WEIGHT_FILES))
@@ -90,7 +90,7 @@ def transformers_backbone(place: str) -> Backbone:
 
 @cache
 def from_definition(name: str, definition: str) -> TransformersBackbone:
-    _check_installed(name)
+    check_installed(name)
     parts = json.loads(definition)
     return TransformersBackbone(
         name,
@@ -102,7 +102,7 @@ def from_definition(name: str, definition: str) -> TransformersBackbone:
     )
 
 
-def _check_installed(name: str) -> None:
+def check_installed(name: str) -> None:
     if find_spec("transformers") is None:
         raise InputError(f"{name} needs the transformers library: pip install transformers")
 
@@ -136,7 +136,7 @@ def _from_folder(folder: Path, files: tuple[tuple[Path, int], ...]) -> Backbone:
 
 def _read(label: str, location: str, commit: str, config: Path, **more: Any) -> Backbone:
     try:
-        keys = json.loads(config.read_bytes(), object_hook=_kept)
+        keys = json.loads(config.read_bytes(), object_hook=without_unread_keys)
         keys = keys.get("vision_config", keys)  # of CLIP and its like, only the image encoder
         kind = str(keys.get("model_type"))
     except (OSError, ValueError, AttributeError) as error:
@@ -145,20 +145,21 @@ def _read(label: str, location: str, commit: str, config: Path, **more: Any) -> 
             f"({type(error).__name__}: {error})."
         ) from error
     _check_kind(location, kind)
-    parts = {"config": keys, **_preprocessing(location, commit), **more}
+    parts = {"config": keys, **read_processor(location, commit)[0], **more}
     definition = json.dumps(parts, sort_keys=True)
     name = with_hash(HF + label, hashlib.sha256(definition.encode()).hexdigest())
     return replace(from_definition(name, definition), location=location, commit=commit)
 
 
-def _preprocessing(location: str, commit: str) -> dict[str, Any]:
+def read_processor(location: str, commit: str) -> tuple[dict[str, Any], int | None]:
+    """What it does to a pixel, and the filter that it resizes with."""
     from transformers import AutoImageProcessor
 
     try:
         processor = AutoImageProcessor.from_pretrained(
             **_place(location, commit), trust_remote_code=False
         )
-        return preprocessing_of(processor, location)
+        return preprocessing_of(processor, location), getattr(processor, "resample", None)
     except InputError:
         raise
     except Exception as error:  # each processor has errors of its own
@@ -173,7 +174,7 @@ def _place(location: str, commit: str) -> dict[str, Any]:
     return {"pretrained_model_name_or_path": name, "revision": commit or "main"}
 
 
-def _kept(keys: dict[str, Any]) -> dict[str, Any]:
+def without_unread_keys(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: keys[key] for key in keys if key not in UNREAD_KEYS and not key.startswith("_")}
 
 

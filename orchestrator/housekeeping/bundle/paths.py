@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
-from dabench.methods.networks.backbones.transformers_models import HF
+from dabench.methods.networks.backbones import CLIP, HF
 from dabench.orchestrator.grid.stored import ORIGINAL_PLUGINS
 from dabench.orchestrator.records.checksum import load_checked
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.workspace.pretrained import WEIGHTS_FILE
 
+PREFIX = f"^(?:{HF}|{CLIP})"  # of a backbone that may name a folder
 IN_VARIANT = rf"(?<=\bweights=){WEIGHTS_FILE}(?=, |\)?$)"
 # The start of /a, ~/a, ../a or s3://a. The slash in `loss/task` or `1 / 2` starts no path.
 PATH_START = r"(?<![\w/])(?:~|\.\.?|\w+:/)?/[\w.]"
@@ -24,7 +25,7 @@ def grid_without_paths(grid: GridRecord) -> tuple[GridRecord, list[str]]:
     """Also returns the names in the bundle of the weights files and folders that it was given."""
     names: dict[str, str] = {}
     backbones = {str(entry.given.get("backbone")) for entry in grid.entries}
-    folders = sorted(name.removeprefix(HF) for name in backbones if name.startswith(f"{HF}/"))
+    folders = sorted(re.sub(PREFIX, "", name) for name in backbones if re.match(f"{PREFIX}/", name))
 
     def rename(path: str) -> str:
         if path not in names:
@@ -44,7 +45,8 @@ def grid_without_paths(grid: GridRecord) -> tuple[GridRecord, list[str]]:
         if not isinstance(value, str):
             return value
         if (key := key.rpartition(".")[2]) == "backbone":
-            return HF + rename(folder) if (folder := _folder_of(value, folders)) else value
+            prefix = CLIP if value.startswith(CLIP) else HF
+            return prefix + rename(folder) if (folder := _folder_of(value, folders)) else value
         pattern = f"^{WEIGHTS_FILE}$" if key == "weights" else IN_VARIANT
         return re.sub(pattern, lambda found: rename(found[0]), value)
 
@@ -55,7 +57,7 @@ def grid_without_paths(grid: GridRecord) -> tuple[GridRecord, list[str]]:
 
 def _folder_of(backbone: str, folders: Sequence[str]) -> str | None:
     """The folder that a typed backbone names, if any. `folders` are the grid's, as full paths."""
-    place = backbone.removeprefix(HF)
+    place = re.sub(PREFIX, "", backbone)
     if place == backbone and "/" not in place:
         return None
     end = "/" + "/".join(part for part in PurePath(place).parts if part not in ("/", "~", ".."))

@@ -22,7 +22,7 @@ COMMON = EVERY_METHOD_HAS - {"setting", "weight_average"}
 FROZEN = {"frozen": True, "backbone": "resnet50", "image_size": 224}
 RECIPES = ("frozen", "USPS", "MNIST-M", "SVHN", "DomainBed", "Check")
 # What a method cannot do without, on some task. No other leaves a task's recipe.
-NEEDS = {"adabn", "afn", "cogan", "dac_p", "dac_sc", "dsn", "osbp", "tent"}
+NEEDS = {"adabn", "afn", "cogan", "dac_p", "dac_sc", "dsn", "osbp", "tent", "wise_ft"}
 NEEDS |= {"confusion", "dann", "ddc"}  # on frozen features
 
 
@@ -50,7 +50,10 @@ def kinds_of_task(every):
 
 
 @pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("method", sorted(list_methods().keys() - {"source_only", "target_only"}))
+TRAINED = {name for name, kind in list_methods().items() if kind.trains}
+
+
+@pytest.mark.parametrize("method", sorted(TRAINED - {"source_only", "target_only"}))
 def test_a_default_row_has_a_baseline_that_differs_in_no_common_key(method, every):
     planned = 0
     for task, protocol in kinds_of_task(every):

@@ -24,6 +24,7 @@ from dabench.orchestrator.tracking.client import open_client
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.finished import finish_grid
 from support.in_process import command
+from support.tiny_towers import keys_for
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "my_method.py"
 # A plain network, a private encoder and a fitted projection. ADDA has a test of its own.
@@ -114,6 +115,7 @@ def test_an_export_holds_its_classes_and_takes_any_image_size(shop, tmp_path):
 )
 def test_every_method_reloads_and_exports_as_it_trained(method, quickstart_data, tmp_path):
     workspace, keys = Workspace(tmp_path), {"steps": 6, "batch_size": 8, "eval_every": 6}
+    keys |= keys_for(method, tmp_path / "checkpoints")
     grid = load_grid(None, [method], ["quickstart"], assignments=keys, baselines=False)
     [planned] = finish_grid(grid, workspace, quickstart_data).trials
     trained = load_trained(workspace, planned.spec.id)

@@ -1,0 +1,1 @@
+"""Methods that start from what a text tower makes of the classes' names."""
