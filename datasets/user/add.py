@@ -62,7 +62,7 @@ def add_suite(
         for warning in copy_warnings(copies):
             log.warning(warning)
         definition = define(str(path), manifests, sources, count_shared(copies))
-        _replace_suite(name, definition, manifests, scratch / "staged", data_dir)
+        replace_suite(name, definition, manifests, scratch / "staged", data_dir)
     return manifests
 
 
@@ -124,7 +124,7 @@ def _examples(
         yield Example(image.path, label, image.split, name)
 
 
-def _replace_suite(
+def replace_suite(
     name: str, definition: Definition, manifests: list[Manifest], staged: Path, data_dir: Path
 ) -> None:
     for manifest in manifests:

@@ -10,9 +10,9 @@ from dabench.errors import InputError
 from dabench.methods.composite._base import Composite, list_composites
 from dabench.names import choose, normalize
 from dabench.orchestrator.grid.definition import Grid
-from dabench.orchestrator.grid.items import Variant, suits
+from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.resolve import Cell
-from dabench.orchestrator.grid.rows import checked_label
+from dabench.orchestrator.grid.rows import Row, checked_label
 from dabench.orchestrator.grid.values import section, texts
 from dabench.orchestrator.records.grid import Entry, spelled, with_keys
 from dabench.orchestrator.records.hparams import ROLES, Hparams
@@ -118,21 +118,26 @@ def split_rows(grid: Grid, trained: Collection[str]) -> tuple[Grid, list[Variant
 
 
 def composite_cells(
-    grid: Grid, items: Sequence[Variant], cells: Sequence[Cell]
+    grid: Grid, items: Sequence[Variant], rows: Sequence[Row], cells: Sequence[Cell]
 ) -> list[CompositeCell]:
     """A row may be made of those above it. It runs on each task that has all of them."""
+    above: list[Row | CompositeRow] = [*rows, *(cell.row for cell in cells)]
     made: list[CompositeCell] = []
-    for row, item in {_row(item): item for item in items}.items():
-        known: list[Cell | CompositeCell] = [*cells, *made]
-        if any((cell.row.label or str(cell.row)) == (row.label or str(row)) for cell in known):
+    for row in dict.fromkeys(map(_row, items)):
+        if any((other.label or str(other)) == (row.label or str(row)) for other in above):
             raise InputError(f"Two rows would both be shown as '{row.label or row}'.")
-        named = [_cells_named(typed, row, known) for typed in row.of]
+        named = [_row_named(typed, row, above) for typed in row.of]
+        above.append(row)
         for task in dict.fromkeys(cell.task for cell in cells):
-            parents = [[cell for cell in found if cell.task == task] for found in named]
-            if all(parents) and suits(item.only, parents[0][0].protocol):
-                made.append(cell := CompositeCell(row, task, [*chain(*parents)], grid.seeds))
-                if reason := cell.refusal():
-                    raise InputError(f"{row} cannot run on {task}: {reason}.")
+            known: list[Cell | CompositeCell] = [*cells, *made]
+            parents = [[c for c in known if (c.task, str(c.row)) == (task, n)] for n in named]
+            if not all(parents):
+                continue
+            cell = CompositeCell(row, task, [*chain(*parents)], grid.seeds)
+            if not (reason := cell.refusal()):
+                made.append(cell)
+            elif not grid.skip_refused:
+                raise InputError(f"{row} cannot run on {task}: {reason}.")
     return made
 
 
@@ -193,16 +198,13 @@ def _row(item: Variant) -> CompositeRow:
     return CompositeRow(method, of, checked_label(keys.get("label")))
 
 
-def _cells_named(
-    typed: str, asking: CompositeRow, cells: Sequence[Cell | CompositeCell]
-) -> list[Cell | CompositeCell]:
+def _row_named(typed: str, asking: CompositeRow, above: Sequence[Row | CompositeRow]) -> str:
     """By its label or its name in the table, or by its method if that has one row."""
-    rows = list({str(cell.row): cell.row for cell in cells}.values())
+    rows = list({str(row): row for row in above}.values())
     methods = [row.method.name for row in rows]
     names = {row.method.name: row for row in rows if methods.count(row.method.name) == 1}
     names |= {str(row): row for row in rows} | {row.label: row for row in rows if row.label}
     try:
-        row = names[choose(typed, names, "row")]
+        return str(names[choose(typed, names, "row")])
     except InputError as error:
         raise InputError(f"{asking} is made of a row that the grid lacks. {error}") from None
-    return [cell for cell in cells if str(cell.row) == str(row)]

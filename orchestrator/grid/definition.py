@@ -73,6 +73,7 @@ class Grid:
     keep: Annotated[tuple[Rule, ...], LISTED] = ()
     plugins: Annotated[tuple[Path, ...], LISTED] = ()
     baselines: bool = True  # add a source-only row for each row that has none to match it
+    skip_refused: bool = False  # leave a row out of the tasks that it cannot run on
     dataset_keys: tuple[Dataset, ...] = ()  # like `set`, but for one suite or task
     flags: Keys = field(default_factory=dict)  # from --set; they override all others
 

@@ -4,12 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dabench.datasets.suite import Protocol
 from dabench.errors import InputError
-from dabench.names import choose
 from dabench.orchestrator.grid.values import listed, mapping, text
-
-TASK_KINDS = "closed_set", "open_set"
 
 Item = str | Mapping[str, Any]  # as YAML text or as a mapping
 Dataset = tuple[str, Mapping[str, Any]]  # a suite or task, and its keys
@@ -22,15 +18,10 @@ class Variant:
     method: str
     keys: Mapping[str, Any] = field(default_factory=dict)
     datasets: tuple[Dataset, ...] = ()  # the row runs only on these; by default on all
-    only: str = ""  # or only on tasks of one of the TASK_KINDS
 
     def as_item(self) -> Item:
-        limits = {"datasets": [as_item(*dataset) for dataset in self.datasets], "only": self.only}
-        return as_item(self.method, {**self.keys, **{k: v for k, v in limits.items() if v}})
-
-
-def suits(only: str, protocol: Protocol) -> bool:
-    return only in ("", "open_set" if protocol.open_set else "closed_set")
+        limits = {"datasets": [as_item(*dataset) for dataset in self.datasets]}
+        return as_item(self.method, {**self.keys, **(limits if self.datasets else {})})
 
 
 def as_item(name: str, keys: Mapping[str, Any]) -> Item:
@@ -43,9 +34,7 @@ def read_variant(item: Any) -> Variant:
     datasets = tuple(map(read_dataset, listed(keys.pop("datasets", None))))
     if limited and not datasets:
         raise InputError(f"The `datasets` of {method} must name at least one.")
-    kind = f"value of {method}'s `only`"
-    only = choose(text(keys.pop("only"), kind), TASK_KINDS, kind) if "only" in keys else ""
-    return Variant(method, keys, datasets, only)
+    return Variant(method, keys, datasets)
 
 
 def read_dataset(item: Any) -> tuple[str, dict[str, Any]]:

@@ -30,6 +30,7 @@ from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
 from dabench.orchestrator.grid.keys import stored_keys
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.grid.resolve import Cell, resolve_cells
+from dabench.orchestrator.grid.rows import list_rows
 from dabench.orchestrator.grid.stored import store_definition
 from dabench.orchestrator.grid.versions import part_versions
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
@@ -102,7 +103,7 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     _check_size(grid, cells)  # first, because matching the rows of a huge grid would take minutes
     cells = with_baselines(grid, cells, method_named(BASELINE, known))
     _check_size(grid, cells)
-    made = composite_cells(grid, composite_rows, cells)
+    made = composite_cells(grid, composite_rows, list_rows(trained, known), cells)
     plugins = tuple(plugin for plugin in plugins if _is_used(plugin, cells))
     hashes = {name: plugin.sha256 for plugin in plugins for name in methods_of(plugin)}
 

@@ -7,6 +7,7 @@ variant's own keys < flags.
 
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,7 +28,6 @@ from dabench.methods.stage import TASK_VIEW
 from dabench.methods.timeline import timeline_of
 from dabench.names import choose
 from dabench.orchestrator.grid.definition import Grid
-from dabench.orchestrator.grid.items import suits
 from dabench.orchestrator.grid.keys import (
     Known,
     by_method,
@@ -42,6 +42,10 @@ from dabench.setting import Setting
 
 EVALUATIONS = 10  # per trial, unless `eval_every` is given
 UNKNOWN_BELOW = 0.8  # in an open-set task, unless it is given. This is TLlib's threshold
+
+
+class Refused(InputError):
+    """A row whose keys are all valid cannot run on a task."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +120,6 @@ class Cell:
             for name, value in {**values, **defaults}.items()
         }
 
-    @property
-    def asked_protocol(self) -> str:
-        return self._protocol_named(self.fixed.get("protocol", self.recipe.protocol))
-
     def _protocol_named(self, typed: str) -> str:
         return choose(typed, self.suite.protocols, f"{self.task.suite} protocol")
 
@@ -178,7 +178,7 @@ class Cell:
                 "Its settings must extend dabench.methods.SemiSettings."
             )
         if reason := self.refusal(hparams, len(self.task.sources)):
-            raise InputError(f"{method.name} cannot run on {self.task}: {reason}.")
+            raise Refused(f"{method.name} cannot run on {self.task}: {reason}.")
         return hparams
 
     def refusal(self, hparams: Hparams, sources: int) -> str | None:
@@ -240,11 +240,22 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
                 space = {name: found for name, found in spaces[method].items() if name not in over}
                 draws = grid.search.samples, grid.search.by_seed
                 cell = Cell(row, suite, task, fixed | over, space, *draws, seeds)
-                if suits(row.only, suite.protocols[cell.asked_protocol]):
-                    cells[task].setdefault(str(row), []).append(cell)
+                cells[task].setdefault(str(row), []).append(cell)
     if not any(cells.values()):
-        raise InputError("No method runs: each one's `datasets` or `only` leaves out every task.")
-    return [cell for rows in cells.values() for own in rows.values() for cell in own]
+        raise InputError("No method runs: each one's `datasets` leaves out every task.")
+    by_task = ([cell for own in rows.values() for cell in own] for rows in cells.values())
+    return [cell for own in by_task for cell in (_runnable(own) if grid.skip_refused else own)]
+
+
+def _runnable(on_task: Sequence[Cell]) -> Sequence[Cell]:
+    """If none can run, all stay, so that the user reads why."""
+
+    def runs(cell: Cell) -> bool:
+        with suppress(Refused):
+            return bool(cell.hparams)
+        return False
+
+    return [*filter(runs, on_task)] or on_task
 
 
 def _scope(text: str, data_dir: Path) -> Task | str:

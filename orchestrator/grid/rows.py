@@ -33,7 +33,6 @@ class Row:
     label: str = ""
     swept: tuple[str, ...] = ()  # the keys that a sweep gave it, which follow its label
     datasets: tuple[Dataset, ...] = ()  # where it runs, with its keys there; empty for everywhere
-    only: str = ""
     added: bool = False  # as another row's matched baseline
 
     @property
@@ -80,14 +79,7 @@ def _rows(method: type[Method], variant: Variant, sweep: Keys, flags: Keys) -> I
     )
     for values in product(*swept.values()):
         point = dict(zip(swept, values, strict=True))
-        yield Row(
-            method,
-            own | point,
-            label and with_keys(label, point),
-            tuple(point),
-            datasets,
-            variant.only,
-        )
+        yield Row(method, own | point, label and with_keys(label, point), tuple(point), datasets)
 
 
 def _checked_values(method: type[Method], key: str, values: Any) -> list[Any]:

@@ -19,6 +19,7 @@ from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.hardware import Hardware
 from dabench.orchestrator.trial.parts import Parts
 from dabench.orchestrator.trial.pretrained import read_pretrained
+from dabench.orchestrator.trial.products import quick_products
 from dabench.orchestrator.trial.vector_files import FILE_ROWS, folder_for, look_up_or_compute
 
 BATCH_SIZE = {"cpu": 8, "cuda": FILE_ROWS}
@@ -69,6 +70,7 @@ class Extractor:
             with (
                 Hardware(device, threads=1).configured(deterministic=True),
                 torch.autocast(device, torch.bfloat16, enabled=self.precision == "bfloat16"),
+                quick_products(device, self.precision),
             ):
                 features = torch.cat([encoder(images).float().cpu() for images in batches])
             return features[: len(rows)].numpy()

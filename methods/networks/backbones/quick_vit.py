@@ -1,7 +1,7 @@
 """A timm ViT's features, with less work than its own forward pass. For inference in float32.
 
-The last block computes only the class token. Each branch's last product adds straight into the
-tokens, with the layer scale folded into its weights.
+The last block computes only the class token. Each branch adds straight into the tokens, with the
+layer scale folded into its last weights.
 """
 
 from typing import Any
@@ -57,12 +57,11 @@ class _Residual(nn.Module):
 
     def __init__(self, linear: nn.Linear, scale: nn.Module) -> None:
         super().__init__()
-        self.weight = scale(linear.weight.detach().T).detach()
+        self.weight = scale(linear.weight.detach().T).detach().T.contiguous()
         self.bias = scale(linear.bias.detach()).detach()
 
     def forward(self, tokens: Tensor, inputs: Tensor) -> Tensor:
-        tokens.view(-1, tokens.shape[2]).addmm_(inputs.flatten(0, 1), self.weight)
-        return tokens.add_(self.bias)
+        return tokens.add_(F.linear(inputs, self.weight, self.bias))
 
 
 def _activate(activation: nn.Module, values: Tensor) -> Tensor:

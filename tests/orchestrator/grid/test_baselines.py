@@ -49,10 +49,10 @@ def kinds_of_task(every):
     ]
 
 
-@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
 TRAINED = {name for name, kind in list_methods().items() if kind.trains}
 
 
+@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("method", sorted(TRAINED - {"source_only", "target_only"}))
 def test_a_default_row_has_a_baseline_that_differs_in_no_common_key(method, every):
     planned = 0

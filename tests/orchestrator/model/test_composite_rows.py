@@ -137,7 +137,6 @@ def test_a_parent_without_probabilities_is_named_and_a_later_run_tries_again(sho
         (["source_only", "label_shift"], {"protocol": "open"}, "knows nothing of the class"),
         (["target_only", "smoothed: {of: target_only}"], {}, "scored on other images"),
         (["source_only", "smoothed: {label: source_only}"], {}, "both be shown as"),
-        (["source_only", "mcc: {only: open}"], {}, "Choose from: closed_set, open_set"),
     ],
 )
 def test_what_cannot_be_composed_is_refused_in_the_plan(shop, methods, keys, message):
