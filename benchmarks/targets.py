@@ -4,14 +4,15 @@ The images keep their pixels, so they share their frozen features with the origi
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dabench.datasets.prepare.staging import scratch_folder, stage
 from dabench.datasets.store.store import Store, read_manifest
-from dabench.datasets.suite import Domain, Example, Task
+from dabench.datasets.suite import UNLABELLED, Domain, Example, Task
 from dabench.datasets.user.add import replace_suite
 from dabench.datasets.user_suite import READER_VERSION, define, user_suite_names
 from dabench.seeds import derive_seed
@@ -39,18 +40,17 @@ def _foreign(place: int, sizes: list[int]) -> float:
     return sizes[place] * (0 <= place - len(sizes) / 2 < 5)
 
 
-# The task and protocol of each kind. The source `half` has only half of the classes.
-CASES = {kind: (f"source:{kind}", "default") for kind in [*KINDS, "noise"]} | {
-    "open": ("half:whole", "open"),
-    "foreign": ("half:foreign", "default"),
+# Per kind: its task, after the suite's name, and its protocol.
+CASES = {kind: (f"/source:{kind}", "default") for kind in [*KINDS, "noise"]} | {
+    "open": ("/half:whole", "open"),  # the source has half of the classes
+    "foreign": ("_half/source:foreign", "default"),  # and the target only others, without labels
+    "unnamed": ("_unnamed/source:skewed", "default"),  # the classes' names say nothing
 }
 
 
 def add_targets(task: Task, data_dir: Path) -> str:
     """Returns the suite's name."""
     name = "_".join([task.suite, *task.sources, "to", task.target])
-    if name in user_suite_names(data_dir):
-        return name
     source, target = (
         Store.open(data_dir, read_manifest(data_dir, task.suite, domain)) for domain in task.domains
     )
@@ -58,24 +58,37 @@ def add_targets(task: Task, data_dir: Path) -> str:
     order, counts = random.permutation(len(classes)).tolist(), np.bincount(target.labels)
     order[:3] = sorted(order[:3], key=lambda label: -counts[label])
 
-    def cut(store: Store, keep: Keep) -> list[Example]:
+    def cut(store: Store, keep: Keep, labelled: bool = True) -> Iterator[Example]:
         by_class = [np.flatnonzero(store.labels[:MOST_IMAGES] == label) for label in order]
         sizes = [len(rows) for rows in by_class]
         rows = np.concatenate([r[: math.ceil(keep(i, sizes))] for i, r in enumerate(by_class)])
-        return [
-            Example(pixels, int(store.labels[row]), name=f"{row}.png")
-            for row, pixels in zip(rows, store.pixels(rows), strict=True)
-        ]
+        for row, pixels in zip(rows, store.pixels(rows), strict=True):
+            label = int(store.labels[row]) if labelled else UNLABELLED
+            yield Example(pixels, label, name=f"{row}.png")
 
     noise = random.randint(0, 256, (40, *target.manifest.shape), np.uint8)
     domains = {"source": cut(source, KINDS["whole"]), "half": cut(source, _known)}
-    domains |= {kind: cut(target, keep) for kind, keep in (KINDS | {"foreign": _foreign}).items()}
-    domains["noise"] = [Example(pixels, -1) for pixels in noise]
+    domains |= {kind: cut(target, keep) for kind, keep in KINDS.items()}
+    _add(name, classes, domains | {"noise": (Example(x, UNLABELLED) for x in noise)}, data_dir)
+
+    known = [classes[label] for label in order[: math.ceil(len(order) / 2)]]
+    half = (replace(image, label=classes[image.label]) for image in cut(source, _known))
+    _add(f"{name}_half", known, {"source": half, "foreign": cut(target, _foreign, False)}, data_dir)
+
+    domains = {"source": cut(source, KINDS["whole"]), "skewed": cut(target, KINDS["skewed"])}
+    _add(f"{name}_unnamed", [f"type_{n}" for n in range(len(classes))], domains, data_dir)
+    return name
+
+
+def _add(
+    name: str, classes: list[str], domains: dict[str, Iterator[Example]], data_dir: Path
+) -> None:
+    if name in user_suite_names(data_dir):
+        return
     with scratch_folder(data_dir, name) as scratch:
         manifests = [
             stage(scratch / key, name, Domain(key, list, version=READER_VERSION), classes, own, [])
             for key, own in domains.items()
         ]
-        definition = define(str(task), manifests, ["source", "half"], {})
+        definition = define(name, manifests, ["source", "half"], {})
         replace_suite(name, definition, manifests, scratch, data_dir)
-    return name

@@ -23,6 +23,7 @@ class Recipe:
     beta1: float | None = None
     passes: str | None = None
     dropout: float | None = None
+    pose_loss: str | None = None
     _: KW_ONLY
     # Methods' presets go by this name, or by the suite's. A capital keeps the two kinds apart.
     name: str = ""

@@ -63,6 +63,8 @@ def parse_task(suite: Suite, text: str) -> Task:
     typed_sources, typed_target = text.split(":")
     target = choose(typed_target, domains, kind)
     rest = sorted(d.name for d in suite.domains if d.labelled and d.name != target)
+    if not (rest or typed_sources.strip()):  # only the classes' names are known
+        return Task(suite.name, (), target, f":{target}")
     if normalize(typed_sources) == "rest":
         sources = rest
     else:

@@ -32,6 +32,7 @@ import numpy as np
 
 from dabench.datasets.recipe import Recipe as Recipe
 from dabench.datasets.store.manifest import Encoding
+from dabench.errors import InputError
 from dabench.fields import added_field
 from dabench.metrics import OPEN_SET_METRICS
 
@@ -168,6 +169,8 @@ class Suite:
     # Per target domain, how many of its images each other domain has in its training split.
     # None if they were not counted.
     shared_images: Mapping[str, Mapping[str, int]] | None = field(default_factory=dict)
+    # Their names, in the same nesting. No score counts them.
+    copies: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     # Words for the classes whose stored names do not say enough, as in "a photo of a …".
     class_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -192,10 +195,21 @@ class Suite:
         shared = self.shared_images.get(task.target, {})
         return [
             f"In {task}, the source {source} holds {shared[source]:,} of the target's images, "
-            "so scores will be too high."
+            "which are not scored."
             for source in task.sources
             if source in shared
         ]
+
+    def copies_in(self, task: Task) -> tuple[str, ...]:
+        """The names of the target's images that a source holds too."""
+        counted, named = (self.shared_images or {}).get(task.target, {}), self.copies
+        if not named and counted.keys() & set(task.sources):
+            raise InputError(
+                f"In {task}, a source holds some of the target's images. To leave them out of the "
+                f"scores, run: {add_command(self.name, self.added_from)}"
+            )
+        by_source = named.get(task.target, {})
+        return tuple(sorted({name for s in task.sources for name in by_source.get(s, ())}))
 
     def recipe_for(self, task: Task) -> Recipe:
         """The first recipe that exists: the task's, its target's, a source's, the suite's."""

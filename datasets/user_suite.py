@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -33,7 +33,9 @@ class Definition:
     sources: list[str]  # the domains whose training images have labels
     tested: list[str]  # the domains that have a test split
     image_size: int
-    shared_images: dict[str, dict[str, int]] | None = None  # as in `Suite`
+    shared_images: dict[str, dict[str, int]] | None = None  # these three are as in `Suite`
+    copies: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    class_names: dict[str, str] = field(default_factory=dict)
 
 
 def define(
@@ -80,7 +82,8 @@ def _agrees_with_manifests(definition: Definition, data_dir: Path, name: str) ->
     except DamagedData:  # a missing or damaged manifest is reported when its domain is used
         return {*definition.sources, *definition.tested} <= paths.keys()
     d = definition
-    return d == define(d.path, manifests, d.sources, d.shared_images)
+    found = define(d.path, manifests, d.sources, d.shared_images)
+    return d == replace(found, copies=d.copies, class_names=d.class_names)
 
 
 def as_suite(name: str, definition: Definition) -> Suite:
@@ -106,6 +109,8 @@ def as_suite(name: str, definition: Definition) -> Suite:
         protocols=PROTOCOLS,
         added_from=definition.path,
         shared_images=definition.shared_images,
+        copies=definition.copies,
+        class_names=definition.class_names,
     )
 
 
@@ -113,3 +118,5 @@ def _tasks(definition: Definition) -> Iterator[str]:
     for target in definition.domains:
         if sources := [domain for domain in definition.sources if domain != target]:
             yield f"{'rest' if len(sources) > 1 else sources[0]}:{target}"
+        elif not definition.sources:
+            yield f":{target}"

@@ -11,17 +11,16 @@ from torch import Tensor, nn
 
 from dabench.common_keys import Settings
 from dabench.methods.batch import Batch, Labelled, Losses
-from dabench.methods.losses import pose_loss
+from dabench.methods.losses import linear_pose_loss, log_pose_loss
 from dabench.methods.networks.encoder import Encoder, FrozenEncoder
 from dabench.methods.networks.heads import Prediction, TaskHead
+from dabench.methods.networks.lora import add_lora
 from dabench.methods.networks.text_head import TextClassifier
 from dabench.methods.normalisation import SourceNorms, frozen_norms
 from dabench.methods.optimizer import Group
 from dabench.methods.schedules import SCHEDULES
 from dabench.methods.stage import SourceStage, Stage, first_steps
 from dabench.methods.timeline import Timeline, timeline_of
-
-POSE_WEIGHT = 0.125  # ξ in the DSN paper
 
 T = TypeVar("T")
 
@@ -80,6 +79,8 @@ class Method(nn.Module):
                 settings.backbone, problem.channels, problem.image_size, problem.pretrained
             )
         )
+        if settings.lora_rank:
+            add_lora(self.encoder.network, settings.lora_rank)
         self.encoder.freeze(settings.frozen_stages)
         if not settings.backbone_dropout:
             self.encoder.remove_dropout()
@@ -175,7 +176,8 @@ class Method(nn.Module):
         prediction = self.head(features)
         losses = {"class": F.cross_entropy(prediction.logits, truth.labels)}
         if truth.poses is not None:
-            losses["pose"] = POSE_WEIGHT * pose_loss(prediction.poses, truth.poses)
+            loss = {"log": log_pose_loss, "linear": linear_pose_loss}[self.settings.pose_loss]
+            losses["pose"] = loss(prediction.poses, truth.poses)
         return losses
 
     def few_losses(self, features: Tensor, few: Labelled) -> Losses:

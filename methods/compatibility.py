@@ -3,6 +3,7 @@
 from dabench.methods.base import Method, Settings
 from dabench.methods.networks.backbones import TwoTowers, find_backbone
 from dabench.methods.networks.encoder import all_frozen
+from dabench.methods.networks.lora import lora_objection
 from dabench.methods.online import OnlineMethod
 from dabench.methods.prompts import prompt_objection
 from dabench.methods.timeline import Timeline, is_built_in, timeline_of
@@ -17,6 +18,12 @@ def refusal(
         return reason
     if settings.text_head and (reason := _text_objection(method, settings)):
         return reason
+    if settings.lora_rank and settings.frozen:
+        return "`lora_rank` trains the backbone, so it cannot be `frozen`"
+    if settings.lora_rank and (reason := lora_objection(settings.backbone)):
+        return reason
+    if method.trains and not sources:
+        return "it needs a source with labels. zero_shot and stata need only the classes' names"
     if sources < (fewest := method.fewest_sources(settings)):
         return f"its {settings.setting} form needs at least {fewest} source domains to compare"
     if (settings.setting == Setting.TEST_TIME) != issubclass(method, OnlineMethod):

@@ -71,7 +71,12 @@ def gram_distance(a: Tensor, b: Tensor) -> Tensor:
         return (a @ a.T).square().sum() + (b @ b.T).square().sum() - 2 * (a @ b.T).square().sum()
 
 
-def pose_loss(predicted: Tensor, truth: Tensor) -> Tensor:
-    """log(1 − |q·q̂|) of unit quaternions, kept finite where they agree."""
+def log_pose_loss(predicted: Tensor, truth: Tensor) -> Tensor:
+    """ξ·log(1 − |q·q̂|) of unit quaternions, with DSN's ξ, kept finite where they agree."""
     agreement = (predicted * truth).sum(1).abs().clamp(max=1)
-    return torch.log(1 - agreement + 1e-4).mean()
+    return 0.125 * torch.log(1 - agreement + 1e-4).mean()
+
+
+def linear_pose_loss(predicted: Tensor, truth: Tensor) -> Tensor:
+    """2·(1 − |q·q̂|). The logarithm pulls hardest on poses that are already right; this does not."""
+    return 2 * (1 - (predicted * truth).sum(1).abs()).mean()

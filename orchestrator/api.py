@@ -3,22 +3,25 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, fields
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+from PIL import Image
 
+from dabench.errors import InputError
 from dabench.orchestrator import run as runner
-from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
+from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE, SHEET_LENGTH
 from dabench.orchestrator.grid.definition import load_grid
 from dabench.orchestrator.grid.items import Item
 from dabench.orchestrator.grid.status import unfinished
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.classifier import Classifier
-from dabench.orchestrator.model.predict import find_images, label_images
+from dabench.orchestrator.model.predict import as_file, find_images, label_images
 from dabench.orchestrator.model.trained import load_trained
-from dabench.orchestrator.model.winners import Winner, find_winners
+from dabench.orchestrator.verdict.recommendation import marked_winners, recommend
+from dabench.orchestrator.verdict.spot_check import SpotCheck
 from dabench.orchestrator.workspace.changed_data import changed_data_notes
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -27,7 +30,7 @@ Place = str | Path
 
 
 def run(
-    grid: Place | None = None,
+    grid: Place | Mapping[str, Any] | None = None,
     *,
     methods: Item | Sequence[Item] = (),
     datasets: Item | Sequence[Item] = (),
@@ -42,11 +45,15 @@ def run(
     address: str | None = None,
     tracking_uri: str | None = None,
     baselines: bool | None = None,
+    labels: Place | None = None,
     retry_failed: bool = False,
     ignore_disk: bool = False,
     in_process: bool = False,
 ) -> pd.DataFrame:
-    """Train a grid's missing trials, and return its leaderboard. Arguments override the file."""
+    """Train a grid's missing trials, and return its leaderboard.
+
+    `grid` is a file, a built-in grid's name, or a dict with a file's keys. Arguments override it.
+    """
     loaded = load_grid(
         grid,
         _many(methods),
@@ -58,6 +65,7 @@ def run(
         selection,
         _many(plugins),
         baselines,
+        labels,
     )
     options = runner.RunOptions(
         address=address or os.environ.get("RAY_ADDRESS"),
@@ -102,8 +110,37 @@ def winners(
     name: str | None = None, *, selection: str | None = None, workspace: Place | None = None
 ) -> pd.DataFrame:
     """The trial and step that a rule chooses, for each task, method and seed."""
-    found = find_winners(Tables.load(_workspace(workspace), name), selection)
-    return pd.DataFrame(map(astuple, found), columns=[field.name for field in fields(Winner)])
+    found = marked_winners(Tables.load(_workspace(workspace), name), selection)
+    return pd.DataFrame(map(vars, found))
+
+
+def verdict(name: str | None = None, *, workspace: Place | None = None) -> pd.DataFrame:
+    """For each task, the model to use and whether it is reliable."""
+    return pd.DataFrame(map(vars, recommend(Tables.load(_workspace(workspace), name))))
+
+
+def check(
+    name: str | None = None,
+    *,
+    output: Place | None = None,
+    labels: Place | None = None,
+    count: int = SHEET_LENGTH,
+    dataset: str | None = None,
+    selection: str | None = None,
+    workspace: Place | None = None,
+    data_dir: Place | None = None,
+) -> pd.DataFrame:
+    """With `labels`, each winner's score on them. Otherwise the images to label."""
+    if output and labels:
+        raise InputError("Give either `output`, to pick images, or `labels`, to score them.")
+    data = DataFolder(_data_dir(data_dir))
+    spot_check = SpotCheck(_workspace(workspace), data, name, dataset, selection)
+    if not labels:
+        return spot_check.sheet(count, Path(output).expanduser() if output else None)
+    scores, notes = spot_check.score(Path(labels).expanduser())
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return pd.DataFrame(map(vars, scores))
 
 
 def load_model(
@@ -122,14 +159,18 @@ def load_model(
 
 def predict(
     model: Classifier,
-    images: Place | Sequence[Place],
+    images: Place | Image.Image | Sequence[Place | Image.Image],
     *,
     skip_unreadable: bool = False,
     data_dir: Place | None = None,
 ) -> pd.DataFrame:
-    """`path`, `label` and `confidence` for each of these files, and each image in these folders."""
-    files, data = find_images(_many(images)), DataFolder(_data_dir(data_dir))
-    table, skipped = label_images(model, files, skip_unreadable, data_dir=data.local)
+    """`path`, `label` and `confidence` for these files, folders and PIL images, in their order."""
+    data = DataFolder(_data_dir(data_dir))
+    with TemporaryDirectory() as scratch:
+        given = enumerate(_many(images))
+        files = find_images(as_file(image, Path(scratch, str(at))) for at, image in given)
+        table, skipped = label_images(model, files, skip_unreadable, data_dir=data.local)
+        table["path"] = table.path.mask(table.path.str.startswith(scratch), "")
     for cause in skipped:
         warnings.warn(f"Skipped {cause}", stacklevel=2)
     return table
@@ -144,4 +185,4 @@ def _data_dir(place: Place | None) -> Place:
 
 
 def _many(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str | Path | Mapping) else list(given)
+    return [given] if isinstance(given, str | Path | Mapping | Image.Image) else list(given)

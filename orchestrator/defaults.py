@@ -4,3 +4,4 @@ from platformdirs import user_cache_dir
 
 DEFAULT_WORKSPACE = "dabench-runs"
 DEFAULT_DATA_DIR = user_cache_dir("dabench")
+SHEET_LENGTH = 50  # images that `trial check` lists

@@ -12,13 +12,15 @@ from dabench.setting import Setting
 
 ORACLE = "oracle"
 LEAVE_ONE_OUT = "leave_one_domain_out"
-NEIGHBOURS = "neighbours"  # the rule behind a verdict
+NEIGHBOURS = "neighbours"
+AGREEMENT = "agreement"  # the rule behind a verdict
 
 Reads = Literal[
     "source_val",
     "left_out_sources",
     "target_images",
     "frozen_features",
+    "other_rows",
     "held_out_labels",
     "scored_labels",
 ]
@@ -37,7 +39,7 @@ class Rule:
 
     @property
     def label_free(self) -> bool:
-        return self.reads in ("target_images", "frozen_features")
+        return self.reads in ("target_images", "frozen_features", "other_rows")
 
 
 def _label_free(name: str, sign: int, description: str) -> Rule:
@@ -86,6 +88,12 @@ RULES = {
         lambda e: e.label_free.get(NEIGHBOURS, math.nan),
         last_step_only=True,
     ),
+    AGREEMENT: Rule(
+        "the last step of the sample whose labels agree best with the vote of all rows",
+        "other_rows",
+        lambda e: e.label_free.get(AGREEMENT, math.nan),
+        last_step_only=True,
+    ),
 }
 
 
@@ -95,6 +103,7 @@ NO_SCORE = {
     "left_out_sources": f"needs a grid with `selection: {LEAVE_ONE_OUT}` and two or more sources",
     "target_images": "no step has a label-free score",
     "frozen_features": "needs trials with `frozen: true`",
+    "other_rows": "the task's trials share no scored image",
     "held_out_labels": "no target image with a label is held out",
     "scored_labels": "no step has a score",
 }

@@ -29,7 +29,7 @@ ORDER = {
     ],
     "orchestrator": [
         *("defaults", "records", "selection", "trial", "workspace", "grid", "leaderboard"),
-        *("display", "report", "tracking", "execution", "model", "housekeeping", ""),
+        *("display", "verdict", "report", "tracking", "execution", "model", "housekeeping", ""),
         *("checks", "cli"),
     ],
 }

@@ -6,7 +6,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from dabench.metrics import METRICS, OPEN_SET_METRICS, label_scores
 from dabench.orchestrator.leaderboard.open_set import open_set_interval
-from dabench.orchestrator.leaderboard.sampled_hos import Sample
+from dabench.orchestrator.verdict.sampled_hos import OpenSample
 
 UNKNOWN = 4
 
@@ -74,7 +74,7 @@ def test_the_interval_of_a_gain_agrees_with_resampling_each_image(metric):
 
 
 def test_intervals_from_fifty_labels_cover_the_whole_targets_hos_and_gain(monkeypatch):
-    monkeypatch.setattr("dabench.orchestrator.leaderboard.sampled_hos.DRAWS", 1000)
+    monkeypatch.setattr("dabench.orchestrator.verdict.sampled_hos.DRAWS", 1000)
     random = np.random.RandomState(0)
     truth = np.repeat([0, 1, 2, 3, UNKNOWN], [600, 900, 1200, 600, 1500])
     ours = guesses(truth, 0.9, random)
@@ -83,7 +83,7 @@ def test_intervals_from_fifty_labels_cover_the_whole_targets_hos_and_gain(monkey
     covered, widths = [], []
     for _ in range(200):
         at = random.choice(len(truth), 50, replace=False)
-        sample = Sample(truth[at], UNKNOWN)
+        sample = OpenSample(truth[at], UNKNOWN)
         found = sample.scores(ours[at]) | sample.gain(ours[at], theirs[at])
         covered.append([
             found["hos_low"] <= whole <= found["hos_high"],

@@ -21,11 +21,11 @@ from dabench.orchestrator.grid.items import Variant
 from dabench.orchestrator.grid.plan import plan_grid
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.export import to_pt2
-from dabench.orchestrator.model.spot_check import SpotCheck
 from dabench.orchestrator.model.trained import load_trained
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.answers import answer, doubt, probabilities
 from dabench.orchestrator.trial.loop import train
+from dabench.orchestrator.verdict.spot_check import SpotCheck
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.workspace import Workspace
 from support.finished import finish_grid

@@ -8,6 +8,6 @@ datasets: [office31]
 set:
   frozen: true
   backbone: timm:vit_small_patch14_dinov2.lvd142m
-  precision: bfloat16
+  eval_every: 400  # only the last step is scored
 seeds: 3
 selection: last

@@ -85,6 +85,25 @@ def domainbed(images: Tensor, size: int, random: Generator) -> Tensor:
     return colours[:, :channels]
 
 
+def clutter(images: Tensor, size: int, random: Generator) -> Tensor:
+    """For renderings on black: blotches of colour fill the black, and the brightness varies.
+
+    Otherwise a network reads the outline, which photos do not show.
+    """
+    images = as_float(images)
+    count, channels, height, width = images.shape
+    colours, ground = images[:, :3], images.new_zeros(())
+    for cells, mode in (2, "bilinear"), (3, "nearest"), (7, "bilinear"), (16, "bilinear"):
+        grey, tint = torch.rand(count, 4, cells, cells, generator=random).split([1, 3], 1)
+        contrast = torch.rand(count, 1, 1, 1, generator=random)
+        blotches = contrast * (grey - 0.5 + (tint[:, :channels] - 0.5) / 2) / 1.5
+        ground = ground + F.interpolate(send(blotches, images.device), (height, width), mode=mode)
+    level, brightness = send(torch.rand(2, count, 1, 1, 1, generator=random), images.device)
+    filled = torch.where(colours.amax(1, keepdim=True) < 0.01, 0.1 + level / 2 + ground, colours)
+    lit = (filled * (0.6 + 0.8 * brightness)).clamp(0, 1)
+    return resize(torch.cat([lit, images[:, 3:]], 1), size)
+
+
 def _shifts(count: int, random: Generator) -> Tensor:
     transforms = torch.eye(2, 3).repeat(count, 1, 1)
     transforms[:, :, 2] = (2 * torch.rand(count, 2, generator=random) - 1) / 8
@@ -116,6 +135,7 @@ AUGMENTATIONS: dict[str, Callable[[Tensor, int, Generator], Tensor]] = {
     "domainbed": domainbed,
     "tllib": tllib,
     "strong": strong,
+    "clutter": clutter,
 }
 # Raise one when a change moves its pixels. That retrains the trials that use it, and no others.
 AUGMENTATION_VERSIONS = {
@@ -126,4 +146,5 @@ AUGMENTATION_VERSIONS = {
     "domainbed": 1,
     "tllib": 1,
     "strong": 1,
+    "clutter": 1,
 }

@@ -93,7 +93,17 @@ SUITE = Suite(
     ),
     tasks=("synthetic:real",),
     # Without the bottleneck's batch norm, DANN learns one fixed pose, even on the source.
-    recipe=Recipe("dsn_pose", SIZE, steps=10_000, batch_size=32, lr=1e-3, bottleneck=128),
+    recipe=Recipe(
+        "dsn_pose",
+        SIZE,
+        steps=10_000,
+        batch_size=32,
+        lr=1e-3,
+        bottleneck=128,
+        augment="clutter",
+        pose_loss="linear",
+        tuned_on={"linemod": "a quarter of the photos, to try backgrounds and the linear loss"},
+    ),
     protocols={"default": Protocol(scored="rest", adapted=ADAPTED_IMAGES / REAL_IMAGES)},
     metrics=("accuracy", "angle_error"),
     class_names={

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from dabench.atomic import write_whole
@@ -20,7 +20,8 @@ from dabench.datasets.prepare.staging import (
 from dabench.datasets.registry import built_in_suites
 from dabench.datasets.store.manifest import Manifest, manifest_path, stores_in
 from dabench.datasets.suite import UNLABELLED, Domain, Example
-from dabench.datasets.user.copies import copy_warnings, count_shared, find_copies
+from dabench.datasets.user.class_list import descriptions_of, read_class_list
+from dabench.datasets.user.copies import copy_warnings, find_copies, shared_files
 from dabench.datasets.user.image import UserImage
 from dabench.datasets.user.storage import stored_as
 from dabench.datasets.user.survey import Survey, survey
@@ -36,7 +37,9 @@ def add_suite(
     data_dir: Path,
     skip_unreadable: bool = False,
     skip_conflicting: bool = False,
+    class_list: Path | None = None,
 ) -> list[Manifest]:
+    listed = read_class_list(class_list.expanduser()) if class_list else {}
     name, path = _suite_name(name, data_dir), path.expanduser().resolve()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
@@ -50,9 +53,10 @@ def add_suite(
 
         stack.enter_context(reworded(as_the_user_knows_it))
         try:
-            found = survey(root, extracted, skip_conflicting)
+            found = survey(root, extracted, skip_conflicting, [*listed])
+            descriptions = descriptions_of(found.classes, listed)
             sources = [d for d, images in found.domains.items() if _can_be_a_source(images)]
-            if not sources:
+            if not (sources or listed):
                 raise InputError("Only test images have labels. A source needs training labels.")
             roots = extracted, folder
             manifests = _stage_all(name, found, roots, scratch / "staged", skip_unreadable)
@@ -61,7 +65,15 @@ def add_suite(
         copies = find_copies(found.domains)
         for warning in copy_warnings(copies):
             log.warning(warning)
-        definition = define(str(path), manifests, sources, count_shared(copies))
+        names = {
+            target: {source: sorted(_name(p, roots) for p in own) for source, own in held.items()}
+            for target, held in shared_files(copies).items()
+        }
+        counts = {
+            target: {s: len(own) for s, own in held.items()} for target, held in names.items()
+        }
+        definition = define(str(path), manifests, sources, counts)
+        definition = replace(definition, copies=names, class_names=descriptions)
         replace_suite(name, definition, manifests, scratch / "staged", data_dir)
     return manifests
 
@@ -86,7 +98,7 @@ def _unpacked(archive: Path, folder: Path) -> Path:
 
 
 def _can_be_a_source(images: Sequence[UserImage]) -> bool:
-    return any(image.label and image.split == "train" for image in images)
+    return all(image.label or image.split == "test" for image in images)
 
 
 def _stage_all(
@@ -118,10 +130,14 @@ def _examples(
 ) -> Iterator[Example]:
     for image in images:
         label = found.indices[image.label] if image.label else UNLABELLED
-        name = str(image.path)
-        for root in roots:
-            name = name.removeprefix(f"{root}/")
-        yield Example(image.path, label, image.split, name)
+        yield Example(image.path, label, image.split, _name(image.path, roots))
+
+
+def _name(path: Path, roots: Sequence[Path]) -> str:
+    name = str(path)
+    for root in roots:
+        name = name.removeprefix(f"{root}/")
+    return name
 
 
 def replace_suite(

@@ -1,8 +1,9 @@
 """Files that lie in two domains or splits, where a score would count what was trained on."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,20 +37,19 @@ def copy_warnings(groups: Iterable[list[Copy]]) -> Iterator[str]:
     for places, own in alike.items():
         yield (
             f"Some images ({len(own):,}) are in {places}, such as {own[0][0].path}. "
-            "Scores will be too high where they are trained on too."
+            "No score counts an image that a source holds."
         )
 
 
-def count_shared(groups: Iterable[list[Copy]]) -> dict[str, dict[str, int]]:
-    """Per target domain, how many of its images each other domain has in its training split."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
+def shared_files(groups: Iterable[list[Copy]]) -> dict[str, dict[str, list[Path]]]:
+    """Per target domain, those of its images that each other domain has in its training split."""
+    shared: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for copies in groups:
-        trained_on = {copy.domain for copy in copies if copy.split == "train"}
-        for target in {copy.domain for copy in copies}:
-            counts[target].update(trained_on - {target})
-    return {
-        target: dict(sorted(found.items())) for target, found in sorted(counts.items()) if found
-    }
+        trained_on = sorted({copy.domain for copy in copies if copy.split == "train"})
+        for copy, source in product(copies, trained_on):
+            if source != copy.domain:
+                shared[copy.domain][source].append(copy.path)
+    return shared
 
 
 def _in_several_places(files: Iterable[Copy], key: Callable[[Path], Hashable]) -> list[list[Copy]]:

@@ -50,9 +50,9 @@ class FixMatch(Method):
     @classmethod
     def plan_stages(cls, settings: FixMatchSettings, steps: int) -> list[Stage]:
         source = SourceStage(first_steps(settings.warm_up, steps))
-        return [source, Stage(losses=cls.consistent_losses, target_views=("strong",))]
+        return [source, Stage(target_views=("strong",))]
 
-    def consistent_losses(self, batch: Batch) -> Losses:
+    def losses(self, batch: Batch) -> Losses:
         s = self.settings
         source, weak = self.encode_both(batch)
         # Distorted images would spoil the stored statistics.

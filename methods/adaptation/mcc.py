@@ -8,6 +8,7 @@ equally, so answering one class for every image is not a minimum.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor
 
@@ -20,6 +21,12 @@ from dabench.methods.schedules import ramp
 
 @dataclass(frozen=True)
 class MCCSettings(RampSettings):
+    setting: Literal["da", "semi"] = hparam(  # type: ignore[assignment]
+        "da", "da sees unlabelled target images, semi also a few labels"
+    )
+    target_labels: int = hparam(
+        100, "labelled target images in the setting `semi`", before=100, ge=1
+    )
     mcc_weight: float = hparam(1.0, "μ, the weight of the class confusion", Uniform(0, 1), ge=0)
     temperature: float = hparam(2.5, "T, which softens the predictions", Uniform(0.2, 5), gt=0)
 
@@ -35,10 +42,12 @@ class MCC(Method):
 
     def losses(self, batch: Batch) -> Losses:
         s = self.settings
-        source, target = self.encode_both(batch)
+        few = [batch.few.images] if batch.few else []
+        source, target, *labelled = self.encode(batch.source.images, batch.target, *few)
         confusion = class_confusion(self.head(target).logits / s.temperature)
         weight = s.mcc_weight * ramp(batch.progress, s.ramp)
-        return self.task_losses(source, batch.source) | {"class_confusion": weight * confusion}
+        losses = self.task_losses(source, batch.source) | {"class_confusion": weight * confusion}
+        return losses | (self.few_losses(labelled[0], batch.few) if batch.few else {})
 
 
 def class_confusion(logits: Tensor) -> Tensor:

@@ -17,11 +17,12 @@ TINY = 1e-30  # stands for a probability of 0, whose logarithm is not finite
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of the target images that may be adapted on. It holds no target label."""
+    """What is known of the target images that may be adapted on."""
 
     logits: Tensor
     features: Tensor
     source_shares: Tensor  # each class's share of the labels that the parents trained on
+    labelled: int = 0  # the user labelled this many, which come last. Their logits are certain
 
 
 class Composite(nn.Module):

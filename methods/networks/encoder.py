@@ -1,6 +1,7 @@
 """A backbone, with what a trial's settings add to it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from dabench.methods.networks.backbones import Tap, Weights, find_backbone
 from dabench.methods.networks.backbones.base import TEXT_TOWER
+from dabench.methods.networks.lora import FIXED
 from dabench.methods.networks.text_head import Adapter
 
 
@@ -91,6 +93,10 @@ class Encoder(nn.Module):
         """What this module calls a tensor of the backbone's pretrained file."""
         if self.backbone.plain and pretrained.startswith("classifier."):
             return pretrained.replace("classifier", "dense", 1)
+        layer, _, tensor = pretrained.rpartition(".")
+        with suppress(AttributeError):
+            self.network.get_submodule(f"{layer}.{FIXED}")  # LoRA has wrapped it
+            return f"network.{layer}.{FIXED}.{tensor}"
         return f"network.{pretrained}"
 
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-POSE_VERSION = 1  # raise it when a change to the pose head or the pose loss moves the numbers
+POSE_VERSION = 2  # raise it when a change to the pose head or the pose loss moves the numbers
 
 
 class Prediction(NamedTuple):

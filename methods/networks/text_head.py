@@ -18,7 +18,9 @@ class TextClassifier(nn.Sequential):
     def __init__(self, width: int, classes: int, text: Tensor | None) -> None:
         super().__init__(_FixedLength(), linear := nn.Linear(width, classes))
         with torch.no_grad():
-            linear.weight.copy_(0 if text is None else text * (SCALE / FEATURE_LENGTH))
+            linear.weight.copy_(
+                torch.zeros(()) if text is None else text * (SCALE / FEATURE_LENGTH)
+            )
             linear.bias.zero_().requires_grad_(False)
 
     @property

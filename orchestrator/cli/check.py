@@ -16,10 +16,10 @@ from dabench.orchestrator.cli.options import (
     WorkspaceOption,
 )
 from dabench.orchestrator.cli.output import err, print_json, print_table
-from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE
+from dabench.orchestrator.defaults import DEFAULT_DATA_DIR, DEFAULT_WORKSPACE, SHEET_LENGTH
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.model.spot_check import Checked, SpotCheck
+    from dabench.orchestrator.verdict.spot_check import Checked, SpotCheck
 
 
 def check(
@@ -31,7 +31,9 @@ def check(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="That CSV, with its labels filled in.")
     ] = None,
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many images -o lists.")] = 50,
+    count: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many images -o lists.")
+    ] = SHEET_LENGTH,
     task: Annotated[
         str | None,
         typer.Option("--dataset", "-d", metavar="TASK", help="Needed if the grid has several."),
@@ -44,14 +46,7 @@ def check(
     """Pick target images for you to label, then score the winners on them. Trains nothing."""
     if bool(output) == bool(labels):
         raise InputError("Give either -o FILE, to pick images, or --labels FILE, to score them.")
-    if output and output.suffix.lower() != ".csv":
-        raise InputError(f"{output} must end in .csv.")
-    if output and output.exists():
-        raise InputError(
-            f"{output} exists, and may hold your labels. Score them with --labels, "
-            "or give another name."
-        )
-    from dabench.orchestrator.model.spot_check import SpotCheck
+    from dabench.orchestrator.verdict.spot_check import SpotCheck
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -69,16 +64,15 @@ def check(
 
 
 def _pick(spot_check: "SpotCheck", count: int, output: Path) -> None:
-    from dabench.orchestrator.model.label_sheet import label_advice
-    from dabench.orchestrator.workspace.storage import write_file
+    from dabench.datasets.user.label_sheet import label_advice
 
-    content, listed = spot_check.sheet(count)
-    write_file(output, content)
+    listed = len(spot_check.sheet(count, output))
     err.print(
-        f"Wrote {output}: {listed} random target images of {spot_check.task}.\n"
+        f"Wrote {output}: {listed} target images of {spot_check.task}.\n"
         f"Fill in its column `label` from the top, and skip none. "
         f"{label_advice(spot_check.classes)}\n"
-        "Then run this command again, with --labels in place of -o."
+        f"Then score the models with `dabench trial check --labels {output}`, or train better ones "
+        f"by adding `--labels {output}` to your `grid run`."
     )
 
 
@@ -106,5 +100,6 @@ def _print_scores(task: str, scores: Sequence["Checked"]) -> None:
     print_table((*header, *_figures(scores[0]), "gain over source_only"), rows)
     print(
         "\nIn percent, with 95% intervals. A gain whose interval holds 0 may be chance."
+        "\nWhere the list favours images on which the models differ, each of those weighs less."
         "\nIf you choose the best row by these labels, its score here is too high."
     )

@@ -114,6 +114,10 @@ def add(
             "--skip-conflicting", help="Leave out images whose lines give conflicting labels."
         ),
     ] = False,
+    classes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="One class per line, as `name` or `name: description`."),
+    ] = None,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Make a suite of your own images, or take in their changes."""
@@ -123,10 +127,10 @@ def add(
 
     data = _open(data_dir)
     with data.writing():
-        manifests = add_suite(name, path, data.local, skip_unreadable, skip_conflicting)
+        manifests = add_suite(name, path, data.local, skip_unreadable, skip_conflicting, classes)
     _report(manifests)
     suite, tasks = find_tasks(name, data.local)
-    task = min(tasks, key=lambda task: len(suite.warnings_for(task)))
+    task = min(tasks, key=lambda t: (suite.domain(t.target).labelled, len(suite.warnings_for(t))))
     err.print(f"Classes: {some_classes(suite.classes)}")
     err.print(f"Next: dabench grid run adapt -d {task}")
     for warning in suite.warnings_for(task):

@@ -63,6 +63,10 @@ Baselines = Annotated[
         show_default=False,
     ),
 ]
+Labels = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Train, choose and score with this CSV of target labels."),
+]
 Address = Annotated[
     str | None,
     typer.Option(envvar="RAY_ADDRESS", metavar="HOST:PORT", help="Join a running Ray cluster."),
@@ -102,6 +106,7 @@ def run(
     selection: SelectionOption = None,
     plugins: PluginOption = None,
     baselines: Baselines = None,
+    labels: Labels = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -115,12 +120,12 @@ def run(
     """Train the grid's missing trials, and print its leaderboard."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(
-        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
-    )
+    rows = methods, datasets, seeds, assignments
+    loaded = load_grid(grid, *rows, name, samples, selection, plugins, baselines, labels)
     from dabench.orchestrator.display.view import lay_out
     from dabench.orchestrator.grid.status import unfinished
     from dabench.orchestrator.run import RunOptions, run
+    from dabench.orchestrator.verdict.recommendation import has_verdict
     from dabench.orchestrator.workspace.data_folder import DataFolder
     from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -136,7 +141,8 @@ def run(
     if as_json:
         print_records(tables.under())
     else:
-        print_views(lay_out(tables))
+        if any(s.score.seeds for s in tables.standings()) or not has_verdict(tables):
+            print_views(lay_out(tables))
         end_with_verdicts(tables, workspace, data_dir)
     if failures := unfinished(tables.grid, tables.results):
         for trial in failures[:MOST_LISTED]:
@@ -160,6 +166,7 @@ def plan(
     selection: SelectionOption = None,
     plugins: PluginOption = None,
     baselines: Baselines = None,
+    labels: Labels = None,
     address: Address = None,
     tracking_uri: TrackingOption = None,
     retry_failed: RetryFailed = False,
@@ -176,9 +183,8 @@ def plan(
     """Check a grid, and show what `run` would do with the same arguments. Downloads nothing."""
     from dabench.orchestrator.grid.definition import load_grid
 
-    loaded = load_grid(
-        grid, methods, datasets, seeds, assignments, name, samples, selection, plugins, baselines
-    )
+    rows = methods, datasets, seeds, assignments
+    loaded = load_grid(grid, *rows, name, samples, selection, plugins, baselines, labels)
     from dabench.orchestrator.checks.timing import time_steps
     from dabench.orchestrator.cli.outlook import print_outlook
     from dabench.orchestrator.grid.outlook import look_ahead

@@ -131,7 +131,7 @@ def export(
 
     contents = Contents(selection, details, classes, published, wide, searches)
     check_export(output, contents)
-    export(tables := _load(workspace, names).against(baseline), output, contents)
+    export(tables := _load(workspace, names).against(baseline), output, contents, data_dir)
     _note_changed_data(tables, workspace, data_dir)
 
 

@@ -1,6 +1,6 @@
 """`dabench methods …` and `dabench weights`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -52,7 +52,9 @@ def list_(
             for name, key in keys_of(find_method(method, own)).items()
         ]
     else:
-        known = [(m, keys_of(m)["setting"].default, family_of(m)) for m in trained.values()]
+        known: list[Any] = [
+            (m, keys_of(m)["setting"].default, family_of(m)) for m in trained.values()
+        ]
         made = [(m, "da" if m.adapts() else "dg", "composite") for m in composites.values()]
         rows = [
             {

@@ -37,10 +37,11 @@ def winners(
 ) -> None:
     """List the trial and step that a rule chooses, for each task, method and seed."""
     from dabench.orchestrator.leaderboard.tables import Tables
-    from dabench.orchestrator.model.winners import Winner, find_winners
+    from dabench.orchestrator.verdict.recommendation import marked_winners
+    from dabench.orchestrator.verdict.winners import Winner
     from dabench.orchestrator.workspace.workspace import Workspace
 
-    found = find_winners(Tables.load(Workspace(workspace), name), selection)
+    found = marked_winners(Tables.load(Workspace(workspace), name), selection)
     if as_json:
         print_json(found)
     else:
@@ -114,6 +115,8 @@ def predict(
     table, skipped = label_images(trained.classifier, files, skip_unreadable, _warn, data)
     for cause in skipped:
         err.print(f"Skipped {cause}")
+    if trained.classifier.temperature is None:
+        err.print("`confidence` only ranks the images. It is not the chance that a label is right.")
     if output is None:
         typer.echo(to_csv(table), nl=False)  # as bytes, so that no locale can change a label
     else:

@@ -76,6 +76,11 @@ PAPERS = {
     "miro": Paper("MIRO", "Cha et al., ECCV 2022, results of commit 5238455", LONGER_DOMAINNET),
     "sagm": Paper("SAGM", "Wang et al., CVPR 2023, results of commit 69d4d9d", LONGER_DOMAINNET),
     "eoa": Paper("EoA", "Arpit et al., NeurIPS 2022, results of commit 19183f1", LONGER_DOMAINNET),
+    "transferlearning": Paper(
+        "transferlearning",
+        "jindongwang/transferlearning, code/clip",
+        "whole domains are scored, with the prompt `a picture of a {folder}`",
+    ),
     "diwa": Paper(
         "DiWA",
         "Ramé et al., NeurIPS 2022, results of commit 4bfe468",

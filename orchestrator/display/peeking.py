@@ -21,6 +21,7 @@ READS = {
     "left_out_sources": "source labels",
     "target_images": "target images",
     "frozen_features": "target images",
+    "other_rows": "target images",
     "held_out_labels": "target labels",
 }
 
@@ -45,7 +46,7 @@ class Shortfall:
 
 def shortfalls(tables: Tables) -> list[Shortfall]:
     """Nearest first within each setting. A rule that scores none of its cells is left out."""
-    by_rule = {rule: tables.ranked(rule) for rule in RULES}
+    by_rule = {rule: tables.ranked(rule) for rule in tables.rules}
     scored = {rule: _cells(standings) for rule, standings in by_rule.items()}
     ranked = []
     for setting in grouped(

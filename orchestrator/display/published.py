@@ -58,13 +58,15 @@ def across_suites(standings: Sequence[Standing]) -> list[Standing]:
 def matching(standing: Standing) -> list[Figure]:
     """One figure from each paper that has this method on this task: the one most like ours."""
     score = standing.score
-    wanted = score.suite, _published_task(score), score.method, score.setting, score.metric
+    wanted = score.suite, score.method, score.setting, score.metric
+    tasks = _published_task(score), ":" + score.task.partition(":")[2]  # or with no source
     over_tasks = score.task == AVERAGE and score.suite != "five_suites"
     settings = {f"{key}={value}" for key, value in standing.hparams.items()} | {""}
     found = [
         figure
         for figure in figures()
-        if (figure.suite, figure.task, figure.method, figure.setting, figure.metric) == wanted
+        if (figure.suite, figure.method, figure.setting, figure.metric) == wanted
+        and figure.task in tasks
         and (
             figure.protocol == score.protocol
             or {figure.protocol, score.protocol}.isdisjoint(CLASS_SHIFTS)

@@ -18,6 +18,8 @@ def on_weights(standings: Sequence[Standing], names: Names) -> Iterator[str]:
     ]
     if pretrained:
         caution = " Pretraining may have seen images like the target's." * (names is TYPED)
+        if any("clip" in same[0].hparams.backbone.lower() for same in starts):
+            caution = " A model trained on the web may have seen the benchmark's own images."
         yield f"Pretrained weights: {'; '.join(pretrained)}.{caution}"
 
 

@@ -8,14 +8,15 @@ from dabench.orchestrator.grid.baselines import is_baseline, shared_keys
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.resolve import Cell
 from dabench.orchestrator.records import recipes
-from dabench.orchestrator.selection import RULES, rule_for
+from dabench.orchestrator.selection import AGREEMENT, RULES, rule_for
 from dabench.setting import Setting
 
 
 def advise(grid: Grid, cells: Sequence[Cell]) -> list[str]:
     _check_rule(grid, cells)
+    closed = () if grid.selection == AGREEMENT else _closed_set(cells)  # the vote leaves those out
     searching = _search(grid, cells) if grid.search.samples > 1 else ()
-    return [*(_baselines(grid, cells) if grid.baselines else ()), *_closed_set(cells), *searching]
+    return [*(_baselines(grid, cells) if grid.baselines else ()), *closed, *searching]
 
 
 def _check_rule(grid: Grid, cells: Sequence[Cell]) -> None:

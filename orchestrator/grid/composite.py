@@ -11,12 +11,13 @@ from dabench.methods.composite._base import Composite, list_composites
 from dabench.names import choose, normalize
 from dabench.orchestrator.grid.definition import Grid
 from dabench.orchestrator.grid.items import Variant
+from dabench.orchestrator.grid.labelled import SEMI, WITH_LABELS
 from dabench.orchestrator.grid.resolve import Cell
 from dabench.orchestrator.grid.rows import Row, checked_label
 from dabench.orchestrator.grid.values import section, texts
 from dabench.orchestrator.records.grid import Entry, spelled, with_keys
 from dabench.orchestrator.records.hparams import ROLES, Hparams
-from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.records.spec import Labels, TrialSpec
 from dabench.setting import Setting
 
 DEFAULT_PARENT = "source_only"
@@ -28,10 +29,12 @@ class CompositeRow:
     method: type[Composite]
     of: tuple[str, ...]
     label: str
+    semi: bool = False  # it gets the user's labels, and so do those of its parents that can
 
     @property
     def keys(self) -> dict[str, str]:
-        return {} if self.of == (DEFAULT_PARENT,) else {"of": " + ".join(self.of)}
+        keys = {} if self.of == (DEFAULT_PARENT,) else {"of": " + ".join(self.of)}
+        return keys | (SEMI if self.semi else {})
 
     @property
     def variant(self) -> str:
@@ -49,6 +52,7 @@ class CompositeCell:
     task: Task
     parents: Sequence["Cell | CompositeCell"]
     grid_seeds: Sequence[int]
+    labels: Labels = ()
 
     @property
     def over_seeds(self) -> bool:
@@ -78,7 +82,9 @@ class CompositeCell:
         values = {key: value for key, value in parents[0].items() if key in ROLES}
         values |= {key: " + ".join(dict.fromkeys(p[key] for p in parents)) for key in NETWORK}
         settings = {parent.setting for parent in parents}
-        if len(settings) > 1 or (self.row.method.adapts() and settings == {Setting.DG}):
+        if self.labels:
+            values |= SEMI | {"target_labels": len(self.labels)}
+        elif len(settings) > 1 or (self.row.method.adapts() and settings == {Setting.DG}):
             values["setting"] = str(Setting.DA)
         return Hparams(values)
 
@@ -141,6 +147,26 @@ def composite_cells(
     return made
 
 
+def semi_composites(
+    made: Sequence[CompositeCell], cells: Sequence[Cell], labels: Labels
+) -> Iterator[CompositeCell]:
+    """The twin of each row that can gain from the user's labels."""
+    semi = {(cell.task, str(cell.row)): cell for cell in cells}
+    twins: dict[Cell | CompositeCell, Cell | CompositeCell] = {
+        cell: semi.get(
+            (cell.task, with_keys(cell.row.method.name, {**cell.row.keys, **SEMI})), cell
+        )
+        for cell in cells
+    }
+    for cell in made if labels else ():
+        row, parents = cell.row, [twins.get(parent, parent) for parent in cell.parents]
+        gains = row.method.adapts() or parents != cell.parents
+        if gains and cell.hparams.setting is not Setting.SEMI:
+            row = replace(row, semi=True, label=row.label and row.label + WITH_LABELS)
+            twins[cell] = twin = replace(cell, row=row, parents=parents, labels=labels)
+            yield twin
+
+
 def composite_trials(
     cells: Sequence[CompositeCell], trained: Mapping[tuple[Cell, int], tuple[TrialSpec, Entry]]
 ) -> Iterator[PlannedComposite]:
@@ -164,6 +190,8 @@ def _trial(
         *(row.method.name, row.method.version, first.task, first.protocol, first.data),
         *(hparams, first.seed),
         parents=tuple(entry.trial_id for entry in entries),
+        labels=cell.labels or first.labels,
+        copies=first.copies,
     )
     adapts_on_scored = row.method.adapts() and first.protocol.scored == "adapted"
     return spec, replace(
@@ -183,6 +211,7 @@ def _trial(
         tuned_on=tuple(dict.fromkeys(seen for entry in entries for seen in entry.tuned_on)),
         source_validates=True,
         added=False,
+        trains=any(entry.trains for entry in entries),
         work=0,
     )
 

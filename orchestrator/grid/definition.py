@@ -25,7 +25,7 @@ from dabench.orchestrator.grid.values import (
     parse_yaml,
     section,
 )
-from dabench.orchestrator.selection import LEAVE_ONE_OUT, RULES, find_rule
+from dabench.orchestrator.selection import AGREEMENT, LEAVE_ONE_OUT, RULES, find_rule
 
 BUILT_IN = Path(__file__).parent / "builtin"
 MOST_TRIALS = 100_000
@@ -59,7 +59,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Grid:
-    """Each field but the last two is a key of the file, which pydantic reads and writes."""
+    """Each field but the last three is a key of the file, which pydantic reads and writes."""
 
     name: Text = "default"
     methods: Annotated[tuple[Method, ...], LISTED] = ()
@@ -76,13 +76,14 @@ class Grid:
     skip_refused: bool = False  # leave a row out of the tasks that it cannot run on
     dataset_keys: tuple[Dataset, ...] = ()  # like `set`, but for one suite or task
     flags: Keys = field(default_factory=dict)  # from --set; they override all others
+    labels: Path | None = None  # from --labels
 
 
-FILE_KEYS = [key.name for key in fields(Grid)][:-2]
+FILE_KEYS = [key.name for key in fields(Grid)][:-3]
 
 
 def load_grid(
-    source: str | Path | None = None,
+    source: str | Path | Mapping[str, Any] | None = None,
     methods: Sequence[Item] | None = None,
     datasets: Sequence[Item] | None = None,
     seeds: int | Sequence[int] | None = None,
@@ -92,9 +93,13 @@ def load_grid(
     selection: str | None = None,
     plugins: Sequence[str | Path] | None = None,
     baselines: bool | None = None,
+    labels: str | Path | None = None,
 ) -> Grid:
-    """The grid in a file or of a built-in name, overridden as by the command's flags."""
-    grid = Grid() if source is None else _read(_locate(str(source)))
+    """The grid of a file, a built-in name or a file's keys, overridden as by the flags."""
+    if isinstance(source, str | Path):
+        grid = _read(_locate(str(source)))
+    else:
+        grid = _of_keys(dict(source or {}), "The grid", Path(Grid.name))
     named = [read_dataset(_parsed(item, "-d")) for item in datasets or ()]
     grid = replace(
         grid,
@@ -107,6 +112,7 @@ def load_grid(
         selection=grid.selection if selection is None else find_rule(selection),
         plugins=(*grid.plugins, *map(Path, plugins or ())),
         baselines=grid.baselines if baselines is None else baselines,
+        labels=Path(labels).expanduser() if labels else None,
     )
     if samples is not None:
         grid = replace(grid, search=replace(grid.search, samples=check(Count, samples, "samples")))
@@ -148,9 +154,9 @@ def _check(grid: Grid) -> None:
             f"early_stopping cannot follow {grid.selection}: "
             "target labels would decide which trials train."
         )
-    if grid.search.early_stopping and grid.selection == LEAVE_ONE_OUT:
+    if grid.search.early_stopping and grid.selection in (LEAVE_ONE_OUT, AGREEMENT):
         raise InputError(
-            f"early_stopping cannot follow {LEAVE_ONE_OUT}, whose score comes from other trials."
+            f"early_stopping cannot follow {grid.selection}, whose score comes from other trials."
         )
 
 
@@ -169,7 +175,12 @@ def _read(path: Path) -> Grid:
         content = file.read(LARGEST_FILE + 1)
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path} is too large for a grid: the limit is {LARGEST_FILE // 1024} KB.")
-    keys = section(parse_yaml(content, str(path)), FILE_KEYS, str(path), "grid")
+    return _of_keys(parse_yaml(content, str(path)), str(path), path)
+
+
+def _of_keys(given: Any, where: str, path: Path) -> Grid:
+    """`path` gives the default name, and the folder that plugins are relative to."""
+    keys = section(given, FILE_KEYS, where, "grid")
     datasets = list(map(read_dataset, listed(keys.pop("datasets", None))))
     grid = check(Grid, {"name": path.stem} | keys, "")
     return replace(

@@ -24,10 +24,17 @@ from dabench.orchestrator.grid.composite import (
     PlannedComposite,
     composite_cells,
     composite_trials,
+    semi_composites,
     split_rows,
 )
 from dabench.orchestrator.grid.definition import MOST_TRIALS, Grid
 from dabench.orchestrator.grid.keys import stored_keys
+from dabench.orchestrator.grid.labelled import (
+    OwnLabels,
+    fold_helpers,
+    read_own_labels,
+    with_semi_rows,
+)
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.grid.resolve import Cell, resolve_cells
 from dabench.orchestrator.grid.rows import list_rows
@@ -36,13 +43,15 @@ from dabench.orchestrator.grid.versions import part_versions
 from dabench.orchestrator.records.grid import Entry, GridRecord, least_official
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.records.spec import TrialSpec
-from dabench.orchestrator.selection import LEAVE_ONE_OUT
+from dabench.orchestrator.records.spec import Labels, TrialSpec
+from dabench.orchestrator.selection import AGREEMENT, LEAVE_ONE_OUT, NEIGHBOURS
 from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.trial.sharing import SharedStage, shared_stage
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.pretrained import Pretrained
 from dabench.setting import Setting
+
+FEWEST_JUDGED = 10  # target images, for a verdict
 
 
 @dataclass(frozen=True)
@@ -68,15 +77,15 @@ class Plan:
     manifests: dict[tuple[str, str], Manifest | None]  # per suite and domain, if it is at hand
     composite_cells: list[CompositeCell]  # the rows that are made of other rows
     composites: list[PlannedComposite]  # their trials, each after its parents
+    own: OwnLabels
 
     @cached_property
     def record(self) -> GridRecord:
         grid, entries = self.grid, [trial.entry for trial in self.trials]
         entries += [composite.entry for composite in self.composites]
         definition = store_definition(grid, self.plugins)
-        return GridRecord(
-            grid.name, grid.selection, entries, grid.search.early_stopping, definition
-        )
+        stops, labels = grid.search.early_stopping, (self.own.labels, self.own.target_images)
+        return GridRecord(grid.name, grid.selection, entries, stops, definition, *labels)
 
     def to_train(self, results: Mapping[str, Result], retry_failed: bool) -> list[PlannedTrial]:
         """Each unfinished trial once. Long ones go first, so that workers finish together."""
@@ -102,8 +111,11 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     cells = resolve_cells(trained, known, data.local)
     _check_size(grid, cells)  # first, because matching the rows of a huge grid would take minutes
     cells = with_baselines(grid, cells, method_named(BASELINE, known))
+    own = read_own_labels(grid, cells, data)
+    cells = with_semi_rows(cells, own)
     _check_size(grid, cells)
     made = composite_cells(grid, composite_rows, list_rows(trained, known), cells)
+    made += [*semi_composites(made, cells, own.labels)]
     plugins = tuple(plugin for plugin in plugins if _is_used(plugin, cells))
     hashes = {name: plugin.sha256 for plugin in plugins for name in methods_of(plugin)}
 
@@ -125,12 +137,13 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     for cell in cells:
         ready = {name: m for name in cell.task.domains if (m := manifests[cell.task.suite, name])}
         if len(ready) == len(cell.task.domains):
-            _check_labels(cell, list(ready.values()))
+            _check_labels(cell, list(ready.values()), own.labels)
             unseen += unseen_class_warnings(cell.suite, cell.task, cell.protocol, [*ready.values()])
             weights = fingerprints[starts[cell]] or "missing"  # no check needs them
-            checked += _trials(grid, cell, ready, weights, hashes.get(cell.row.method.name, ""))
+            plugin = hashes.get(cell.row.method.name, "")
+            checked += _trials(grid, cell, ready, weights, plugin, own.labels)
     if fetch or not data.folder.remote:  # of remote data, a plan has only the manifests
-        _check_splits([trial.spec for trial in checked], data)
+        _check_splits(grid, [trial.spec for trial in checked], data)
     trials = [trial for trial in checked if fingerprints[starts[trial.cell]]]
     absent = [line for found in manifests.values() if found for line in class_warnings([found])]
     overlaps = dict.fromkeys(line for c in cells for line in c.suite.warnings_for(c.task))
@@ -138,10 +151,13 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     warnings += dict.fromkeys(unseen)
     warnings += dict.fromkeys(line for start in fingerprints for line in start.warnings())
     defaults = (t for t in trials if t.entry.sample == 0 and not t.entry.is_helper)
-    composites = composite_trials(
-        made, {(t.cell, t.spec.seed): (t.spec, t.entry) for t in defaults}
-    )
-    return Plan(grid, plugins, cells, trials, missing, warnings, manifests, made, [*composites])
+    parents = {(t.cell, t.spec.seed): (t.spec, t.entry) for t in defaults}
+    planned: list[PlannedTrial | PlannedComposite] = [*trials, *composite_trials(made, parents)]
+    planned += [*fold_helpers(planned, own)]
+    trials = [one for one in planned if isinstance(one, PlannedTrial)]
+    composites = [one for one in planned if isinstance(one, PlannedComposite)]
+    at_hand = missing, warnings, manifests
+    return Plan(grid, plugins, cells, trials, *at_hand, made, composites, own)
 
 
 def count_trials(grid: Grid, cell: Cell) -> int:
@@ -173,11 +189,10 @@ def _check_size(grid: Grid, cells: Sequence[Cell]) -> None:
         raise InputError(f"This grid has {count:,} trials, and the limit is {MOST_TRIALS:,}.")
 
 
-def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
+def _check_labels(cell: Cell, manifests: list[Manifest], own: Labels) -> None:
     *sources, target = manifests
-    needed = {Setting.SUPERVISED: [target], Setting.SEMI: manifests}.get(
-        cell.hparams.setting, sources
-    )
+    by_setting = {Setting.SUPERVISED: [target], Setting.SEMI: sources if own else manifests}
+    needed = by_setting.get(cell.hparams.setting, sources)
     teaching = {domain.name for domain in cell.suite.domains if domain.labelled}
     for manifest in needed:
         if not (manifest.labelled and manifest.domain in teaching):
@@ -193,13 +208,19 @@ def _check_labels(cell: Cell, manifests: list[Manifest]) -> None:
         )
 
 
-def _check_splits(specs: Sequence[TrialSpec], data: DataFolder) -> None:
+def _check_splits(grid: Grid, specs: Sequence[TrialSpec], data: DataFolder) -> None:
     """Refuses data that is too small for its protocol."""
     distinct = {
         (s.task, s.loop.protocol, s.hparams.setting, s.hparams.target_labels): s for s in specs
     }
     for spec in distinct.values():
-        split(spec, data.local)
+        images = len(split(spec, data.local).scored)
+        if grid.selection in (AGREEMENT, NEIGHBOURS) and images + len(spec.labels) < FEWEST_JUDGED:
+            raise InputError(
+                f"{spec.task} has only {images} target images, and {grid.selection} needs "
+                f"{FEWEST_JUDGED} to compare models. Add images, or train one model with "
+                "`dabench grid run -m source_only` and label them with that."
+            )
 
 
 def _left_out_tasks(grid: Grid, cell: Cell) -> list[Task]:
@@ -226,7 +247,12 @@ def _left_out_tasks(grid: Grid, cell: Cell) -> list[Task]:
 
 
 def _trials(
-    grid: Grid, cell: Cell, manifests: Mapping[str, Manifest], weights: str, plugin: str
+    grid: Grid,
+    cell: Cell,
+    manifests: Mapping[str, Manifest],
+    weights: str,
+    plugin: str,
+    labels: Labels,
 ) -> Iterator[PlannedTrial]:
     method, protocol = cell.row.method, cell.protocol
     poses = any(METRICS[name].reads == "poses" for name in cell.suite.metrics)
@@ -251,6 +277,8 @@ def _trials(
             part_versions=versions,
             backbone_definition=find_backbone(hparams.backbone).definition,
             class_names=names if hparams.prompt else None,
+            labels=labels if setting is Setting.SEMI and task == cell.task else (),
+            copies=() if setting is Setting.SUPERVISED else cell.suite.copies_in(task),
         )
         entry = Entry(
             trial_id=spec.id,
@@ -276,6 +304,7 @@ def _trials(
             recipe=cell.recipe.name or task.suite,
             tuned_on=cell.tuned_on,
             added=cell.row.added,
+            trains=method.trains,
         )
         return PlannedTrial(
             cell, spec, entry, common_channels(manifests[name] for name in task.domains)
@@ -295,7 +324,8 @@ def _trials(
 def _work(task: Task, hparams: Hparams) -> float:
     """A trial's rough cost, to order trials and to tell how much of a grid is left."""
     loop = hparams.loop
+    images = loop.steps * loop.batch_size * max(len(task.sources), 1)
     if hparams.frozen:
-        return loop.steps * loop.batch_size * len(task.sources) * 50
-    pixels = loop.steps * loop.batch_size * len(task.sources) * loop.image_size**2
+        return images * 50
+    pixels = images * loop.image_size**2
     return pixels * (1 if find_backbone(hparams.backbone).small else 10)

@@ -248,14 +248,12 @@ def resolve_cells(grid: Grid, known: Known, data_dir: Path) -> list[Cell]:
 
 
 def _runnable(on_task: Sequence[Cell]) -> Sequence[Cell]:
-    """If none can run, all stay, so that the user reads why."""
-
-    def runs(cell: Cell) -> bool:
+    """Without those that a flag has made equal to an earlier one. If none can run, all stay."""
+    distinct: dict[str, Cell] = {}
+    for cell in on_task:
         with suppress(Refused):
-            return bool(cell.hparams)
-        return False
-
-    return [*filter(runs, on_task)] or on_task
+            distinct.setdefault(f"{cell.row.method.name} {cell.hparams} {cell.seeds}", cell)
+    return [*distinct.values()] or on_task
 
 
 def _scope(text: str, data_dir: Path) -> Task | str:

@@ -130,7 +130,7 @@ def _trial_row(entry: Entry, result: Result) -> dict[str, Any]:
         row[f"{rule}_score"] = pick.target.get(entry.metrics[0]) if pick else None
         row[f"{rule}_step"] = pick.step if pick else None
     row |= {"data": entry.data, "data_fingerprint": entry.data_fingerprint, "work": entry.work}
-    row["stands_in_for"] = entry.stands_in_for
+    row["stands_in_for"] = entry.stands_in_for or entry.fold_of
     row |= {"source_stage": result.source_stage, "reused_steps": result.reused_steps}
     row |= {name: result.provenance.get(name, "") for name in PROVENANCE}
     return row | {"weights_name": entry.weights_name}

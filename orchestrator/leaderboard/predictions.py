@@ -13,6 +13,7 @@ from dabench.orchestrator.leaderboard.inference import Interval, bootstrap
 from dabench.orchestrator.leaderboard.open_set import open_set_interval
 from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.standings import Standing
+from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.selection import RULES
 from dabench.orchestrator.workspace.storage import StorageError
@@ -44,6 +45,18 @@ class Predictions:
                 f"{self._workspace}/trials/{trial_id}/{result.files[name]} is damaged. "
                 "Delete that trial's folder to run it again."
             ) from error
+
+    def probabilities(self, entry: Entry, rows: np.ndarray) -> np.ndarray:
+        """Those of a trial's last step: one row per image, and one column per answer."""
+        import torch  # late, because most leaderboards need no PyTorch
+
+        from dabench.orchestrator.trial.answers import probabilities
+        from dabench.orchestrator.trial.likeliest import stored_logits
+
+        file = self.tensors(entry.trial_id, "probabilities")
+        logits = stored_logits({name: torch.tensor(held) for name, held in file.items()}, rows)
+        answers = len(self._results[entry.trial_id].classes)
+        return probabilities(logits, answers, entry.hparams.loop.unknown_below).numpy()
 
     def classes(self, standing: Standing) -> list[str]:
         chosen = standing.score.chosen.values()

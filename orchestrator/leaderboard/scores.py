@@ -123,7 +123,7 @@ class _Scorer:
         self._grid, self._results = grid, results
         self._helpers: dict[str, dict[str, Entry]] = defaultdict(dict)
         for entry in grid.entries:
-            if entry.is_helper:
+            if entry.stands_in_for:
                 self._helpers[entry.stands_in_for][entry.trial_id] = entry
 
     def score(self, cell: Sequence[Entry], selection: str) -> Iterator[Score]:

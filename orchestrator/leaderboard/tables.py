@@ -10,6 +10,7 @@ import pandas as pd
 from dabench.errors import InputError
 from dabench.grouping import grouped
 from dabench.names import choose
+from dabench.orchestrator.leaderboard.agreement import Vote
 from dabench.orchestrator.leaderboard.columns import (
     leaderboard_table,
     prediction_columns,
@@ -22,7 +23,7 @@ from dabench.orchestrator.leaderboard.scores import Score, score_grid
 from dabench.orchestrator.leaderboard.standings import Standing
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.selection import ORACLE, RULES, find_rule
+from dabench.orchestrator.selection import AGREEMENT, ORACLE, RULES, find_rule
 from dabench.orchestrator.workspace.late_scores import with_late_scores
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -58,18 +59,31 @@ class Tables:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        return trials_table(self.grid, self.results)
+        return trials_table(self.grid, self.results_under(self.grid.selection))
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        """The leaderboard under every rule."""
-        return leaderboard_table([s for rule in RULES for s in self.ranked(rule)])
+        """The leaderboard under each of `rules`."""
+        return leaderboard_table([s for rule in self.rules for s in self.ranked(rule)])
 
     @cached_property
     def predictions(self) -> Predictions:
         if self.workspace is None:
             raise ValueError("Stored predictions need the workspace: use Tables.load.")
         return Predictions(self.workspace, self.results)
+
+    @property
+    def rules(self) -> list[str]:
+        """AGREEMENT reads a file of every trial, so it is here only if the grid selects by it."""
+        return [rule for rule in RULES if rule != AGREEMENT or rule == self.grid.selection]
+
+    def results_under(self, rule: str) -> Mapping[str, Result]:
+        """With the scores that this rule compares."""
+        return self.vote.results if rule == AGREEMENT else self.results
+
+    @cached_property
+    def vote(self) -> Vote:
+        return Vote(self.grid, self.results, self.predictions)
 
     def standings(self, selection: str | None = None) -> Sequence[Standing]:
         """The standings under one rule: by default, the grid's own."""
@@ -106,7 +120,7 @@ class Tables:
 
     def _scored(self, rule: str) -> list[Score]:
         if rule not in self._scores:
-            self._scores[rule] = score_grid(self.grid, self.results, [rule])
+            self._scores[rule] = score_grid(self.grid, self.results_under(rule), [rule])
         return self._scores[rule]
 
     def ranked(self, rule: str) -> list[Standing]:

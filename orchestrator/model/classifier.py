@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from dabench.datasets.loading.batches import View
 from dabench.datasets.loading.colour import LUMA
 from dabench.methods import Method
-from dabench.methods.composite._base import Composite, mean_of, side_by_side
+from dabench.methods.composite._base import TINY, Composite, mean_of, side_by_side
+from dabench.orchestrator.model.familiar import Familiar
 from dabench.orchestrator.trial.answers import probabilities
 from dabench.orchestrator.trial.inputs import Inputs
 
@@ -34,6 +35,9 @@ class Single(nn.Module):
 
     def forward(self, seen: Sequence[Tensor]) -> Tensor:
         return self.method.predict(seen[self.sights[0]], "target").logits[:, : self.answers]
+
+    def features(self, seen: Sequence[Tensor]) -> Tensor:
+        return self.method.predict(seen[self.sights[0]], "target").features.flatten(1)
 
 
 class Composed(nn.Module):
@@ -62,11 +66,14 @@ class Classifier(nn.Module):
         inputs: Inputs,
         classes: list[str],
         unknown_below: float = 0,
+        familiar: Sequence[Familiar] = (),
     ) -> None:
         super().__init__()
         self.sights, self.head = list(sights), head
         self._registered = nn.ModuleList(sights)
         self.inputs, self.classes, self.unknown_below = inputs, classes, unknown_below
+        self.familiar = [*familiar]
+        self.temperature: float | None = None  # set where target labels calibrate it
         self.channels = max(inputs.channels, 3)
         self.eval().requires_grad_(False)
 
@@ -83,4 +90,7 @@ class Classifier(nn.Module):
         return levels.round()
 
     def classify(self, seen: Sequence[Tensor]) -> Tensor:
-        return probabilities(self.head(seen), len(self.classes), self.unknown_below)
+        shares = probabilities(self.head(seen), len(self.classes), self.unknown_below)
+        if self.temperature is None:
+            return shares
+        return (shares.clamp(min=TINY).log() / self.temperature).softmax(1)

@@ -107,7 +107,8 @@ def origin(trained: Trained) -> dict[str, object]:
     chosen = {"trial_id": trained.spec.id, "selection": trained.selection, "step": trained.step}
     # MLflow writes this as YAML, which takes only plain dicts and lists.
     spec, scale = json.loads(json.dumps(trained.spec.to_dict())), export_scale(trained.classifier)
-    return chosen | {"spec": spec, "scale": scale and scale._asdict()}
+    calibrated = trained.classifier.temperature is not None
+    return chosen | {"spec": spec, "scale": scale and scale._asdict(), "calibrated": calibrated}
 
 
 def _fix_switches(network: nn.Module) -> None:

@@ -1,9 +1,10 @@
 """Labels image files."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import cpu_count
+from PIL import Image, ImageOps
 from torch import Tensor
 from tqdm import tqdm
 
@@ -29,6 +31,8 @@ from dabench.datasets.store.integrity import image_digest
 from dabench.datasets.user.unread import other_formats
 from dabench.errors import InputError
 from dabench.orchestrator.model.classifier import Classifier, Sight
+from dabench.orchestrator.model.familiar import MOST_COMPARED, unlike_warning
+from dabench.orchestrator.trial.products import quick_products
 from dabench.orchestrator.trial.vector_files import Shelf
 
 PIXELS_PER_BATCH = 2**20
@@ -54,6 +58,14 @@ def find_images(
             raise InputError(f"There are no images in {place}.")
         images += found
     return list(dict.fromkeys(images))
+
+
+def as_file(image: Image.Image | str | Path, scratch: Path) -> str | Path:
+    """A PIL image is saved without loss, so that it is read exactly as a file is."""
+    if not isinstance(image, Image.Image):
+        return image
+    ImageOps.exif_transpose(image).save(file := scratch.with_suffix(".tiff"), compression="raw")
+    return file
 
 
 def label_images(
@@ -83,6 +95,8 @@ def label_images(
     unreadable: list[str] = []
     blank: list[Path] = []
     unscaled: list[Path] = []
+    far: list[Tensor] = []
+    compared = set(images[:: math.ceil(len(images) / MOST_COMPARED) or 1])
     starts = range(0, len(images), batch_size)
     with ThreadPoolExecutor(cpu_count()) as pool:
         for start in tqdm(starts, unit="batch", delay=2, leave=False, disable=None):
@@ -94,7 +108,10 @@ def label_images(
             if skip_unreadable or not unreadable:
                 pixels = {p: found for p, found in outcomes.items() if not isinstance(found, str)}
                 blank += [p for p, found in pixels.items() if np.ptp(found) < LEAST_CONTRAST]
-                rows += _label(classifier, pixels, shelves) if pixels else []
+                if pixels:
+                    seen = _seen_by_each(classifier, shelves, [*pixels.values()])
+                    rows += _label(classifier, pixels, seen)
+                    far += _far(classifier, seen, [path in compared for path in pixels])
     if unscaled:
         warn(f"Some images ({len(unscaled):,}), such as {unscaled[0]}, {NO_SCALE}")
     if unreadable and not skip_unreadable:
@@ -103,6 +120,8 @@ def label_images(
         raise InputError(f"{lines}\nMend them, or leave them out with --skip-unreadable.")
     if blank:
         warn(blank_warning(blank))
+    if far and (warning := unlike_warning(torch.cat(far, 1))):
+        warn(warning)
     return pd.DataFrame(rows, columns=["path", "label", "confidence"]), unreadable
 
 
@@ -121,19 +140,29 @@ def _lacks_a_scale(path: Path, kinds: set[str]) -> bool:
 
 
 def _label(
-    classifier: Classifier, pixels: dict[Path, np.ndarray], shelves: Sequence[Shelf | None]
+    classifier: Classifier, paths: Iterable[Path], seen: Sequence[Tensor]
 ) -> list[tuple[str, str, float]]:
-    images = [*pixels.values()]
-    seen = [
-        _seen(classifier, *pair, images) for pair in zip(classifier.sights, shelves, strict=True)
-    ]
     confidences, labels = classifier.classify(seen).max(1)
     return [
         (_text(path), classifier.classes[label], round(confidence, 6))
         for path, label, confidence in zip(
-            pixels, labels.tolist(), confidences.tolist(), strict=True
+            paths, labels.tolist(), confidences.tolist(), strict=True
         )
     ]
+
+
+def _far(classifier: Classifier, seen: Sequence[Tensor], compared: list[bool]) -> list[Tensor]:
+    if not (classifier.familiar and any(compared)):
+        return []
+    return [torch.stack([f.far([own[compared] for own in seen]) for f in classifier.familiar])]
+
+
+def _seen_by_each(
+    classifier: Classifier, shelves: Sequence[Shelf | None], images: list[np.ndarray]
+) -> list[Tensor]:
+    pairs = zip(classifier.sights, shelves, strict=True)
+    with quick_products("cpu", "float32") if all(shelves) else nullcontext():
+        return [_seen(classifier, sight, shelf, images) for sight, shelf in pairs]
 
 
 def _seen(

@@ -13,10 +13,12 @@ from dabench.fields import from_stored
 from dabench.methods import Method
 from dabench.methods.composite._base import list_composites
 from dabench.methods.networks.encoder import Encoder
+from dabench.methods.networks.lora import merge_lora
 from dabench.methods.registry import find_method, methods_of, settings_class
 from dabench.orchestrator.grid.plugins import find_plugins
 from dabench.orchestrator.model.backbone import backbone_of
 from dabench.orchestrator.model.classifier import Classifier, Composed, Sight, Single
+from dabench.orchestrator.model.familiar import FEWEST_KNOWN, Familiar
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial.frozen import Extractor
@@ -37,13 +39,15 @@ class Rebuilder:
     def __init__(self, workspace: Workspace, plugins: Iterable[str | Path]) -> None:
         self._workspace, self._plugins = workspace, [*plugins]
         self._sights: dict[str, Sight] = {}
+        self._familiar: dict[str, Familiar] = {}
         self.warnings: list[str] = []
 
     def classifier(self, spec: TrialSpec, result: Result, step: int) -> Classifier:
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state as it was
             head = self._head(spec, result, step)
         inputs, sights = from_stored(Inputs, result.inputs), [*self._sights.values()]
-        return Classifier(sights, head, inputs, list(result.classes), spec.loop.unknown_below)
+        answers = list(result.classes), spec.loop.unknown_below
+        return Classifier(sights, head, inputs, *answers, [*self._familiar.values()])
 
     def method_of(self, spec: TrialSpec) -> type[Method]:
         """A plugin and a built-in method may share a name. The spec says which of them trained."""
@@ -65,13 +69,24 @@ class Rebuilder:
         workspace = self._workspace
         weights = load(workspace.file(spec.id, result, f"weights-{step}") or b"")
         if not spec.parents:
-            return self._single(spec, result, weights)
+            self._note_familiar(spec, result, step, single := self._single(spec, result, weights))
+            return single
         self._check_code(spec, (kind := list_composites()[spec.method]).version)
         parents = []
         for trial_id, found in workspace.results(spec.parents).items():
             check_model(workspace, trial_id, found)
             parents.append(self._head(workspace.spec(trial_id), found, found.history[-1].step))
         return Composed(kind().restored(weights), parents)
+
+    def _note_familiar(self, spec: TrialSpec, result: Result, step: int, single: Single) -> None:
+        """A trial stores the features of its last step, so new images need that step too."""
+        content, last = self._workspace.file(spec.id, result, "features"), result.history[-1].step
+        if content is None or len((stored := load(content))["target"]) < FEWEST_KNOWN:
+            return
+        if step != last:
+            weights = load(self._workspace.file(spec.id, result, f"weights-{last}") or b"")
+            single = self._single(spec, result, weights).eval().requires_grad_(False)
+        self._familiar[spec.id] = Familiar(single.features, stored)
 
     def _single(self, spec: TrialSpec, result: Result, weights: dict[str, Tensor]) -> Single:
         kind, loop, inputs = self.method_of(spec), spec.loop, from_stored(Inputs, result.inputs)
@@ -89,6 +104,7 @@ class Rebuilder:
                 f"The weights of {spec.id} do not fit {spec.method} as it is now. "
                 "Use the version that trained them."
             ) from error
+        merge_lora(method)
 
         view, name = view_of(loop, backbone, inputs.channels, "cpu"), spec.id
         if not inputs.frozen_width:

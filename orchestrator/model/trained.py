@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dabench.errors import InputError
+from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.classifier import Classifier
 from dabench.orchestrator.model.rebuild import Rebuilder, check_model
 from dabench.orchestrator.records.grid import GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.selection import (
+    AGREEMENT,
     LEAVE_ONE_OUT,
     NO_SCORE,
     NOT_STORED,
@@ -21,6 +23,7 @@ from dabench.orchestrator.selection import (
     rule_for,
     with_left_out,
 )
+from dabench.orchestrator.verdict.recommendation import temperature_of
 from dabench.orchestrator.workspace.late_scores import with_late_scores
 from dabench.orchestrator.workspace.workspace import Workspace
 
@@ -63,8 +66,18 @@ def load_trained(
             f"`keep: [{rule}]` to the grid, delete {workspace}/trials/{trial_id} and run it again."
         )
     classifier = rebuilder.classifier(spec, result, step)
+    if step == result.history[-1].step:  # only its probabilities are stored
+        classifier.temperature = _temperature(workspace, trial_id, grids)
     warnings = [*dict.fromkeys(rebuilder.warnings)]
     return Trained(classifier, spec, rule, step, [grid.name for grid in grids], warnings)
+
+
+def _temperature(workspace: Workspace, trial_id: str, grids: Sequence[GridRecord]) -> float | None:
+    """By the grid that has the most of the user's labels."""
+    grid = max(grids, key=lambda grid: len(grid.labels), default=None)
+    if grid is None or not grid.labels:
+        return None
+    return temperature_of(Tables.load(workspace, grid.name), trial_id)
 
 
 def _rule_of(grids: Sequence[GridRecord]) -> str:
@@ -86,6 +99,8 @@ def _chosen_step(
 ) -> int:
     entries = [entry for grid in grids for entry in grid.entries]
     rule, history = rule_for(rule, spec.hparams.setting), result.history
+    if rule == AGREEMENT:  # it compares trials, each at its last step
+        return history[-1].step
     if rule == LEAVE_ONE_OUT:
         others = workspace.results(e.trial_id for e in entries if e.stands_in_for == spec.id)
         if others and all(other.status == "done" for other in others.values()):

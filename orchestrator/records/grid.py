@@ -36,6 +36,7 @@ class Entry:
     # The rule `leave_one_domain_out` adds helper trials, which get no row on the leaderboard.
     # In a helper trial, this is the id of the trial whose step it helps to choose.
     stands_in_for: str = ""
+    fold_of: str = ""  # in a helper that leaves out some of the user's labels: the trial it scores
     weights_name: str = ""  # where the pretrained weights came from; old grids did not record it
     row_keys: Mapping[str, str] = field(default_factory=dict)  # what `variant` spells, by key
     swept: Sequence[str] = ()  # those of them that a sweep gave, which end the row's label
@@ -45,6 +46,7 @@ class Entry:
     recipe: str = ""  # the name of the defaults that it shares with the task's other rows
     tuned_on: Sequence[str] = ()  # the labels of this task's target that its defaults saw
     added: bool = False  # the plan added this row, as another row's matched baseline
+    trains: bool = True  # on the sources; zero-shot does not
     parents: Sequence[str] = ()  # the trials that it is made of, if it did not train
     space: Mapping[str, str] = field(default_factory=dict)  # in sample 0: each searched key's range
 
@@ -54,7 +56,7 @@ class Entry:
 
     @property
     def is_helper(self) -> bool:
-        return bool(self.stands_in_for)
+        return bool(self.stands_in_for or self.fold_of)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -82,6 +84,8 @@ class GridRecord:
     early_stopping: bool = False
     # What was asked for, as `grid/stored.py` writes it. The first release did not record this.
     definition: Mapping[str, Any] = field(default_factory=dict)
+    labels: Sequence[tuple[int, str]] = ()  # the user's own: rows of the target, and their classes
+    target_images: int = 0  # with such labels: how many rows the target has
 
     def settled(self, entry: Entry, result: Result) -> bool:
         """Whether the trial needs no more training for this grid.
@@ -133,7 +137,8 @@ def with_row_keys(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_well_typed(record: Any) -> bool:
-    return all(isinstance(getattr(record, name), kind) for name, kind in _kinds(type(record)))
+    kinds = _kinds(record.__class__)
+    return all(isinstance(getattr(record, name), kind) for name, kind in kinds)
 
 
 @cache

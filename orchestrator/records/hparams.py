@@ -124,4 +124,5 @@ class Hparams(dict[str, Any]):
     @property
     def target_labels(self) -> int:
         """How many labelled target images the method gets. Only the setting `semi` has any."""
-        return self["target_labels"] if self.setting is Setting.SEMI else 0
+        count = self.get("target_labels", SemiSettings.target_labels)
+        return count if self.setting is Setting.SEMI else 0

@@ -15,6 +15,8 @@ from dabench.orchestrator.records.hparams import Hparams, LoopSettings
 # Raising this retrains every trial. docs/maintaining.md says which version to raise for what.
 ENGINE_VERSION = 1
 
+Labels = tuple[tuple[int, str], ...]  # rows of the target domain, each with its class
+
 
 @dataclass(frozen=True)
 class TrialSpec:
@@ -34,6 +36,8 @@ class TrialSpec:
     parents: tuple[str, ...] = added_field(before=())  # the trials that a composite is made of
     # With `text_head`, the readable name of each stored class.
     class_names: Mapping[str, str] | None = added_field(before=None)
+    labels: Labels = added_field(before=())  # the user's own, for the setting `semi`
+    copies: tuple[str, ...] = added_field(before=())  # target images that a source holds too
 
     def __post_init__(self) -> None:
         if not isinstance(self.hparams, Hparams):
@@ -72,6 +76,8 @@ class TrialSpec:
             "protocol": from_stored(Protocol, content["protocol"]),
             "part_versions": tuple(content.get("part_versions", ())),
             "parents": tuple(content.get("parents", ())),
+            "labels": tuple(map(tuple, content.get("labels", ()))),
+            "copies": tuple(content.get("copies", ())),
         }
         return from_stored(cls, {**content, **nested})
 

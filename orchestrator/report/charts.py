@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 INK = (42, 104, 212)  # --accent in report.css
+THUMBNAIL = 112  # pixels
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Axis:
 @dataclass(frozen=True)
 class Line:
     name: str
-    points: list[tuple[float, float]]
+    points: Sequence[tuple[float, float]]
     chosen: float | None = None  # the step to mark
     style: Literal["", "dashed", "faint"] = ""
 
@@ -86,6 +87,13 @@ def strip(images: np.ndarray) -> str:
     """Images of N × C × H × W side by side. Depth, a fourth channel, is left out."""
     row = np.concatenate(list(images[:, :3]), axis=2).transpose(1, 2, 0)
     return _data_uri(row if row.shape[2] == 3 else row[..., 0])
+
+
+def thumbnail(pixels: np.ndarray) -> str:
+    """Of an image of H × W × C."""
+    image = Image.fromarray(pixels[..., :3] if pixels.shape[2] > 1 else pixels[..., 0])
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    return _data_uri(np.asarray(image))
 
 
 def _data_uri(pixels: np.ndarray) -> str:

@@ -68,7 +68,7 @@ def check_export(path: Path, contents: Contents) -> None:
         raise InputError("--searches adds a table to a .md or .tex file.")
 
 
-def export(tables: Tables, path: Path, contents: Contents) -> None:
+def export(tables: Tables, path: Path, contents: Contents, data_dir: str = "") -> None:
     check_export(path, contents)
     suffix = path.suffix.lower()
     if suffix in FRAMES:
@@ -83,6 +83,8 @@ def export(tables: Tables, path: Path, contents: Contents) -> None:
         content = draw(tables, contents.selection, suffix.removeprefix("."))
     else:
         from dabench.orchestrator.report.page import render
+        from dabench.orchestrator.workspace.data_folder import DataFolder
 
-        content = render(tables, contents.selection, contents.published).encode()
+        data = DataFolder(data_dir) if data_dir and tables.grid.labels else None
+        content = render(tables, contents.selection, contents.published, data).encode()
     write_file(path, content)

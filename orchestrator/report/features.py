@@ -90,7 +90,7 @@ def _principal_components(features: np.ndarray) -> np.ndarray:
 
 def _domains(stored: Stored) -> tuple[np.ndarray, np.ndarray] | None:
     """The source's and the target's features, unless they are missing, too few or overflowed."""
-    if not stored:
+    if "source" not in stored:
         return None
     domains = stored["source"].astype(np.float32), stored["target"].astype(np.float32)
     usable = all(len(domain) >= FEWEST_IMAGES and np.isfinite(domain).all() for domain in domains)

@@ -23,7 +23,11 @@ from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.report.charts import Axis
 from dabench.orchestrator.report.close_up import CloseUp, Features
 from dabench.orchestrator.report.sweeps import plots
+from dabench.orchestrator.report.verdicts import ShownVerdict
 from dabench.orchestrator.selection import RULES
+from dabench.orchestrator.verdict.panel import panels
+from dabench.orchestrator.verdict.recommendation import has_verdict
+from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.setting import Setting
 
 # These labels head a group of rows, and the others go beside a row.
@@ -61,7 +65,12 @@ class Comparison:
         return Axis.over([0, *(gain.mean for gain in compared), *shown], 14, 286)
 
 
-def render(tables: Tables, selection: str | None = None, published: bool = False) -> str:
+def render(
+    tables: Tables,
+    selection: str | None = None,
+    published: bool = False,
+    data: DataFolder | None = None,
+) -> str:
     standings = tables.standings(selection)
     every, rule = boards(standings), standings[0].score.selection
     comparisons = [
@@ -86,6 +95,7 @@ def render(tables: Tables, selection: str | None = None, published: bool = False
         "sweeps": [
             (c, found) for c in comparisons if (found := plots(c.standings, tables.results))
         ],
+        "verdicts": [ShownVerdict(p, data) for p in panels(tables)] if has_verdict(tables) else [],
         "summary": [line for board in every for line in summarize(board)],
         "features": {trial_id: features.points(trial_id) for _, trial_id in maps},
         "classes": {

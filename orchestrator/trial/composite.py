@@ -9,10 +9,11 @@ from statistics import fmean
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dabench.datasets.loading.splits import Part, split_target
-from dabench.methods.composite._base import Evidence, list_composites, mean_of, side_by_side
+from dabench.methods.composite._base import TINY, Evidence, list_composites, mean_of, side_by_side
 from dabench.orchestrator.records.evaluation import Evaluation
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.trial import label_free
@@ -47,13 +48,21 @@ def compose(
     rows = reduce(np.intersect1d, (parent.probabilities["rows"].numpy() for parent in parents))
     tables = _frozen_features(roots, parts, data_dir)
 
+    def features_of(rows: np.ndarray) -> Tensor:
+        return side_by_side([t[rows] for t in tables]) if tables else torch.empty(len(rows), 0)
+
     def inputs(rows: np.ndarray) -> tuple[Tensor, Tensor]:
         logits = mean_of([stored_logits(parent.probabilities, rows) for parent in parents])
-        return logits, side_by_side([table[rows] for table in tables]) if tables else logits[:, :0]
+        return logits, features_of(rows)
 
     adapted = np.intersect1d(split_target(store, spec.protocol, spec.seed)[0].rows, rows)
-    fitted = sample(Part(store, adapted), MOST_FITTED, spec.seed)
-    model.fit(Evidence(*inputs(fitted), _source_shares(parts)))
+    few = parts.few if spec.labels and parts.few else Part(store, rows[:0])
+    fitted = sample(Part(store, np.setdiff1d(adapted, few.rows)), MOST_FITTED, spec.seed)
+    logits, features = inputs(fitted)
+    given = F.one_hot(torch.tensor(few.store.labels[few.rows]).long(), logits.shape[1])
+    logits = torch.cat([logits, given.clamp(min=TINY).log()])
+    features = torch.cat([features, features_of(few.rows)])
+    model.fit(Evidence(logits, features, _source_shares(parts, logits.shape[1]), len(few)))
 
     labels, doubts, likeliest = [], [], []
     for batch in np.split(rows, range(BATCH_SIZE, len(rows), BATCH_SIZE)):
@@ -92,9 +101,10 @@ def _frozen_features(roots: Sequence[TrialSpec], parts: Parts, data_dir: Path) -
     return [load_table(table, data_dir, "cpu") for table in of_target]
 
 
-def _source_shares(parts: Parts) -> Tensor:
+def _source_shares(parts: Parts, classes: int) -> Tensor:
     """A batch has as many images of each source, whatever its size."""
-    classes = len(parts.labelled[0].store.manifest.classes)
+    if not parts.labelled:
+        return torch.full([classes], 1 / classes)
     labels = (torch.tensor(part.store.labels[part.rows]).long() for part in parts.labelled)
     return torch.stack([own.bincount(minlength=classes) / len(own) for own in labels]).mean(0)
 

@@ -113,7 +113,7 @@ class Evaluator:
         self.batch_size = size = for_images if vectors is None else VECTORS_PER_BATCH
         self._evaluations = math.ceil(spec.loop.steps / spec.loop.eval_every)
         self.probes = probes = choose_probes(spec, parts)
-        per_source = MOST_PROBED // len(parts.validation)
+        per_source = MOST_PROBED // max(len(parts.validation), 1)
         self._sources = [
             _Pass(part, sample(part, per_source, spec.seed), "source", view, size)
             for part in parts.validation
@@ -136,8 +136,9 @@ class Evaluator:
         predicted = [*(source.labels for source in sources), target.labels_of(scored.rows)]
         probed = _probed(sources, target, self._neighbours)
         stored = probed.compact(self._evaluations)
+        accuracies = [_merit(source.score(source.part.rows)) for source in sources]
         return Scores(
-            source_val=float(np.mean([s.score(s.part.rows)["accuracy"] for s in sources])),
+            source_val=float(np.mean(accuracies or math.nan)),
             sealed=sealed_scores(target, scored, self.probes, self._ranked_by),
             label_free=_label_free(probed, stored),
             probed=stored,
@@ -187,6 +188,8 @@ class Evaluator:
     @torch.no_grad()
     def pictures(self, method: Method) -> dict[str, Tensor]:
         """The method's own pictures as bytes. Captions are numbered, to keep their order."""
+        if not self._parts.validation:
+            return {}
         source, target = (
             torch.cat([next(images_of(part, self._view).in_order(len(part))) for part in parts])
             for parts in self._samples(PICTURES_STORED).values()
@@ -202,11 +205,12 @@ class Evaluator:
         def some(part: Part, count: int) -> Part:
             return Part(part.store, sample(part, count, self._seed))
 
-        per_source = math.ceil(count / len(self._parts.validation))
-        return {
-            "source": [some(part, per_source) for part in self._parts.validation],
+        sources = self._parts.validation
+        samples: dict[Side, list[Part]] = {
+            "source": [some(part, math.ceil(count / len(sources))) for part in sources],
             "target": [some(self._parts.scored, count)],
         }
+        return {side: parts for side, parts in samples.items() if parts}
 
 
 def evaluation_batch_size(view: View, training_batch_size: int) -> int:
@@ -218,15 +222,20 @@ def evaluation_batch_size(view: View, training_batch_size: int) -> int:
     return max(GPU_PIXELS_PER_BATCH // view.size**2, photos, training_batch_size)
 
 
+def _merit(scores: dict[str, float]) -> float:
+    """The accuracy, less a point per degree of a pose's error. Classes are learned much sooner."""
+    return scores["accuracy"] - scores.get("angle_error", 0)
+
+
 def _probed(sources: list[_Outputs], target: _Outputs, neighbours: Tensor | None) -> Probed:
-    labels = np.concatenate([source.part.store.labels[source.probed] for source in sources])
+    labels = [source.part.store.labels[source.probed] for source in sources]
     answers = torch.from_numpy(target.labels_of(target.probed))
     return Probed(
         target.logits,
         target.features,
-        torch.cat([source.logits for source in sources]),
-        torch.cat([source.features for source in sources]),
-        torch.tensor(labels),
+        torch.cat([target.logits[:0], *(source.logits for source in sources)]),
+        torch.cat([target.features[:0], *(source.features for source in sources)]),
+        torch.tensor(np.concatenate([np.arange(0), *labels])),
         None if neighbours is None else label_neighbourhoods(answers, neighbours),
     )
 

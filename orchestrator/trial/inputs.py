@@ -60,7 +60,8 @@ def view_of(loop: LoopSettings, backbone: str, channels: int, device: str) -> Vi
 
 def inputs_of(parts: Parts) -> Inputs:
     stores, target = [part.store for part in parts.labelled], parts.scored.store
-    pose = all(store.poses is not None for store in stores)
+    pose = bool(stores) and all(store.poses is not None for store in stores)
+    taught = len(stores[0].manifest.classes if stores else target.manifest.classes[:-1])
     return Inputs(
         target.manifest.shape,
         parts.channels,
@@ -68,7 +69,7 @@ def inputs_of(parts: Parts) -> Inputs:
         pose,
         len(parts.unlabelled or ()),
         target.vectors.shape[1] if isinstance(target, Derived) else 0,
-        len(stores[0].manifest.classes) if target.open_set else 0,
+        taught if target.open_set else 0,
         target.manifest.scales,
         target.manifest.encoding,
     )

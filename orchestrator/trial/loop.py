@@ -174,7 +174,7 @@ class Training:
 
     def predictions(self) -> dict[str, Tensor]:
         """The predicted labels, with one row per evaluation, and which image each column is."""
-        validation = np.concatenate([part.rows for part in self.parts.validation])
+        validation = np.concatenate([np.arange(0), *(part.rows for part in self.parts.validation)])
         predicted, steps = torch.stack(self._predicted), [e.step for e in self.history]
         source, target = predicted.tensor_split([len(validation)], dim=1)
         return {

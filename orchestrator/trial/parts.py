@@ -1,6 +1,7 @@
 """Who sees what. This is the one place where a setting turns into images and labels."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from dabench.datasets.loading.splits import Part, hold_out, inductive, split_sou
 from dabench.datasets.store.store import Store
 from dabench.datasets.suite import UNLABELLED
 from dabench.errors import InputError
-from dabench.orchestrator.records.spec import TrialSpec
+from dabench.orchestrator.records.spec import Labels, TrialSpec
 from dabench.seeds import derive_seed
 from dabench.setting import Setting
 
@@ -57,8 +58,12 @@ def split(spec: TrialSpec, data_dir: Path) -> Parts:
         return Parts([train], None, [validation], scored, channels)
 
     adapted, scored = split_target(target, protocol, seed)
+    scored = _without_copies(scored, spec)
     setting, few = spec.hparams.setting, None
-    if setting is Setting.SEMI:
+    if spec.labels:
+        few = _labelled_by_the_user(target, spec.labels)
+        scored = _without(scored, few)
+    elif setting is Setting.SEMI:
         few = _label_a_few(adapted, spec.hparams.target_labels, seed)
         scored = _without(scored, few) if protocol.scored == "adapted" else scored
     pairs = [split_source(source, protocol, seed) for source in sources]
@@ -86,10 +91,35 @@ def _label_a_few(adapted: Part, count: int, seed: int) -> Part:
     return Part(store, np.sort(random.permutation(rows)[:count]))
 
 
+def _labelled_by_the_user(target: Store, labels: Labels) -> Part:
+    """Their store holds no other label. A head has no output for an image of another class."""
+    classes = target.manifest.classes[: -1 if target.open_set else None]
+    usable = {row: classes.index(name) for row, name in labels if name in classes}
+    if not usable:
+        raise InputError("Too few of the labels name a class that the sources have.")
+    store = copy(target)
+    store.labels = np.full_like(target.labels, UNLABELLED)
+    store.labels[[*usable]] = [*usable.values()]
+    return Part(store, np.array([*usable]))
+
+
+def _without_copies(scored: Part, spec: TrialSpec) -> Part:
+    if not spec.copies:
+        return scored
+    copies = set(spec.copies)
+    rows = [row for row in scored.rows if scored.store.names[row] not in copies]
+    if not rows:
+        raise InputError(f"In {spec.task}, the sources hold every image that would be scored.")
+    return Part(scored.store, np.array(rows))
+
+
 def _without(scored: Part, few: Part) -> Part:
-    """The scored images that share no group, such as a sign's track, with a labelled one."""
-    groups = scored.store.groups
-    rows = scored.rows[~np.isin(groups[scored.rows], groups[few.rows])]
+    """The scored images that are no copy of a labelled one, nor in its group, such as a track."""
+    store = scored.store
+    rows = scored.rows[~np.isin(store.groups[scored.rows], store.groups[few.rows])]
+    if store.manifest.origin == "user":
+        digests = np.array(store.digests)
+        rows = rows[~np.isin(digests[rows], digests[few.rows])]
     if not len(rows):
         raise InputError(
             f"{len(few):,} target labels leave no image of {few.store.manifest.domain} to score."

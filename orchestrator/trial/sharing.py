@@ -36,6 +36,7 @@ def shared_stage(method: type[Method], spec: TrialSpec, channels: int) -> Shared
         "data": [spec.data[source] for source in spec.task.sources],
         "channels": channels,
     }
+    content.pop("copies", None)  # they decide only what is scored
     if spec.hparams.setting is Setting.DG:
         return SharedStage(name_by_content(content), spec.loop.steps)
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from dabench.orchestrator.records.result import Result
-from dabench.orchestrator.selection import RULES
+from dabench.orchestrator.selection import AGREEMENT, RULES
 from dabench.orchestrator.workspace.workspace import Workspace
 
 
 def with_late_scores(workspace: Workspace, results: Mapping[str, Result]) -> dict[str, Result]:
     """A trial that stored no `probed` file stays as it is, and its leaderboard cell says why."""
-    names = {name for name, rule in RULES.items() if rule.label_free}
+    names = {name for name, rule in RULES.items() if rule.label_free} - {AGREEMENT}
     completed = dict(results)
     for trial_id, result in results.items():
         missing = names.difference(result.label_free_scores)

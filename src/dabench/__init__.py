@@ -6,17 +6,28 @@ from typing import TYPE_CHECKING, Any
 from dabench.errors import InputError, RunAborted
 
 if TYPE_CHECKING:
-    from dabench.orchestrator.api import leaderboard, load_model, predict, run, trials, winners
+    from dabench.orchestrator.api import (
+        check,
+        leaderboard,
+        load_model,
+        predict,
+        run,
+        trials,
+        verdict,
+        winners,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "RunAborted",
+    "check",
     "leaderboard",
     "load_model",
     "predict",
     "run",
     "trials",
+    "verdict",
     "winners",
 ]
 

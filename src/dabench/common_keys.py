@@ -47,6 +47,14 @@ class Settings:
         before=False,
         role=Role.RIVALS | Role.UNSEARCHED | Role.COST,
     )
+    lora_rank: int = hparam(
+        0,
+        "train only updates of this rank to a transformer's linear layers (LoRA); 0: all weights",
+        before=0,
+        role=Role.COST,
+        ge=0,
+        le=1024,
+    )
     text_head: bool = hparam(
         False,
         "the classifier starts from the text tower's embeddings of the class names",
@@ -57,6 +65,9 @@ class Settings:
         PROMPT,
         "for `text_head`: a template with {name} or {folder}, or a list of them",
         before=PROMPT,
+    )
+    pose_loss: Literal["log", "linear"] = hparam(
+        "log", "of 1 − |q·q̂|: an eighth of its logarithm, as in DSN, or twice itself", before="log"
     )
     backbone_dropout: bool = hparam(True, "keep the backbone's own dropout layers", before=True)
     lr_warm_up: float = hparam(

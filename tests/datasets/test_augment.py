@@ -68,6 +68,15 @@ def test_affine_zooms_by_up_to_one_and_a_half_either_way():
     assert quantiles.tolist() == pytest.approx([1 / 1.5, 1, 1.5], abs=0.04)
 
 
+def test_clutter_fills_only_the_black_and_leaves_depth():
+    images = torch.zeros(50, 4, 16, 16)
+    images[..., 4:12, 4:12] = 0.5
+    result = AUGMENTATIONS["clutter"](images, 16, seeded())
+    assert torch.equal(result[:, 3], images[:, 3])
+    assert result[:, :3, 4:12, 4:12].flatten(1).std(1).max() < 1e-6
+    assert result[:, :3, :4].flatten(1).std(1).median() > 0.05
+
+
 def test_the_strong_view_never_mirrors():
     images = torch.zeros(600, 4, 16, 16)
     images[:, 3] = torch.linspace(0.2, 0.9, 16)  # in the depth channel, which is not recoloured

@@ -75,7 +75,7 @@ def what_is_trained_on(folder, copy=False):
     suite, tasks = find_tasks("mine", data.local)
     seen = [suite.classes, [(task, suite.recipe_for(task)) for task in tasks]]
     for domain in suite.domains:
-        manifest = data.prepare(suite, domain.name)
+        [manifest] = data.prepare(suite, [domain.name])
         store = Store(data.local, "mine", domain.name, manifest.fingerprint)
         columns = store.labels, store.splits, store.groups, all_pixels(store)
         seen += [domain.labelled, *(column.tolist() for column in columns)]

@@ -7,7 +7,14 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from dabench.methods import Optimizer, list_methods
-from dabench.methods.losses import confusion_loss, domain_loss, mmd, pose_loss, reverse_gradient
+from dabench.methods.losses import (
+    confusion_loss,
+    domain_loss,
+    linear_pose_loss,
+    log_pose_loss,
+    mmd,
+    reverse_gradient,
+)
 from dabench.methods.networks.heads import TaskHead
 from dabench.methods.schedules import SCHEDULES, ramp
 from support.bare_methods import STEPS, agree, batch_at, build, noise, reached
@@ -84,8 +91,9 @@ def test_the_pose_loss_follows_the_angle_between_rotations_and_not_a_quaternions
     turned = Rotation.from_euler("z", 120, degrees=True) * truth
     q, p = (torch.tensor(rotation.as_quat())[None] for rotation in (truth, turned))
     expected = math.log(1 - math.cos(math.radians(60)) + 1e-4)
-    assert agree(pose_loss(p, q), expected) and agree(pose_loss(-p, q), expected)
-    assert agree(pose_loss(q, q), math.log(1e-4))
+    assert agree(log_pose_loss(p, q), expected / 8) and agree(log_pose_loss(-p, q), expected / 8)
+    assert agree(log_pose_loss(q, q), math.log(1e-4) / 8)
+    assert agree(linear_pose_loss(p, q), 1) and agree(linear_pose_loss(-p, q), 1)
 
 
 def test_the_task_adds_an_eighth_of_the_pose_loss():
@@ -104,7 +112,7 @@ def test_poses_are_still_learned_from_large_features():
     optimizer = torch.optim.Adam(head.parameters(), 0.003)
     for _ in range(500):
         optimizer.zero_grad()
-        pose_loss(head(features).poses, torch.tensor(truth.as_quat())).backward()
+        log_pose_loss(head(features).poses, torch.tensor(truth.as_quat())).backward()
         optimizer.step()
     learned = Rotation.from_quat(head(features).poses.detach())
     errors = np.degrees((learned * truth.inv()).magnitude())

@@ -164,7 +164,7 @@ def test_a_stored_trial_loads_with_the_kind_of_method_that_trained_it(tmp_path, 
     other = grid_of(write(tmp_path / "other"), "dann")
     built_in = finish_grid(other, workspace, quickstart_data).trials[0].spec
     options = {"selection": "last", "workspace": str(workspace)}
-    assert type(dabench.load_model(built_in.id, plugins=path, **options).method) is DANN
+    assert type(dabench.load_model(built_in.id, plugins=path, **options).head.method) is DANN
     with pytest.raises(InputError, match="--plugin"):
         dabench.load_model(own.id, **options)
 

@@ -70,7 +70,7 @@ def test_fixmatch_averages_the_confident_images_losses_over_the_whole_batch():
     batch = replace(batch_at(2), target_views=(batch_at(3).target,))
     weak = sharpened(build("fixmatch")).predict(batch.target, "target").logits.softmax(1).tolist()
     threshold = sum(sorted(map(max, weak))[1:3]) / 2  # two images fall below it
-    method = sharpened(build("fixmatch", confidence=threshold, consistency_weight=0.4))
+    method = sharpened(build("fixmatch", confidence=threshold, consistency_weight=0.4, ramp=0))
     strong = method.predict(batch.target_views[0], "target").logits.softmax(1)
     terms = [-strong[i, q.index(max(q))].log() for i, q in enumerate(weak) if max(q) > threshold]
     losses = method.losses(batch)

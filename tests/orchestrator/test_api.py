@@ -22,6 +22,8 @@ def test_importing_dabench_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_three_lines_run_a_grid_with_a_plugin_and_give_its_leaderboard(user):
     subprocess.run(
         [sys.executable, "-c", NOTEBOOK], cwd=user.folder, env=user.environment, check=True

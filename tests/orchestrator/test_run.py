@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from joblib import cpu_count
 
 import dabench
+from dabench.atomic import staged_beside
 from dabench.errors import RunAborted
 from dabench.orchestrator.workspace.name_clash import name_in_use, restore_record
 from dabench.orchestrator.workspace.workspace import Workspace
@@ -59,8 +59,8 @@ def test_bad_trials_are_recorded_and_the_rest_are_ranked(first):
     assert list(trials.status) == ["done", "done", "failed", "diverged"]
     assert trials.error["raises"] == "ValueError: a bad day"
     assert trials.error["explodes"] == "loss/class reached inf at step 3"
-    assert re.search(r"dann +da +lenet +\d+\.\d ± \d+\.\d", first.output)
-    assert re.search(r"raises +dg +lenet +2 failed", first.output)
+    assert re.search(r"dann +da +\d+\.\d ± \d+\.\d", first.output)
+    assert re.search(r"raises +dg +2 failed", first.output)
 
 
 def test_each_trial_is_one_mlflow_run_with_its_curve_and_scores(first):
@@ -126,12 +126,12 @@ def test_the_plan_counts_what_is_left_and_estimates_its_time(again):
 def test_storage_that_fails_while_the_tables_are_saved_aborts_the_run(
     again, monkeypatch, number, cause
 ):
-    def fail(path, target):
-        if str(target).endswith(".parquet"):
+    def fail(path):
+        if path.suffix == ".parquet":
             raise OSError(number, os.strerror(number))
-        return path.rename(target)
+        return staged_beside(path)
 
-    monkeypatch.setattr(Path, "replace", fail)
+    monkeypatch.setattr("dabench.atomic.staged_beside", fail)
     with pytest.raises(RunAborted, match=cause):  # which exits with 1
         dabench.run(again.folder / "grid.yaml", workspace=again.workspace, data_dir=again.data)
 

@@ -54,6 +54,9 @@ class Shop:
             (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(self.folder / path)
 
+    def pixels(self, files):
+        return torch.from_numpy(np.stack([*map(Image.open, files)])).permute(0, 3, 1, 2)
+
     def grid(self, methods=(), task="shop/studio:sorted", source=None, keys=None, **options):
         return load_grid(source, methods, [task], assignments=self.keys | (keys or {}), **options)
 

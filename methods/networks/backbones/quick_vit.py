@@ -18,11 +18,12 @@ def fits(network: Any) -> bool:
 
     if type(network) is not VisionTransformer or network.global_pool != "token":
         return False
+    blocks: Any = network.blocks
     return all(
         (type(block), type(block.attn), type(block.mlp)) == (Block, Attention, Mlp)
         and getattr(block.attn, "gate", None) is None
         and block.attn.proj.bias is not None
-        for block in network.blocks
+        for block in blocks
     )
 
 

@@ -37,7 +37,8 @@ class Hold:
     def __init__(self, gpu: Gpu, share: float, count: int) -> None:
         self.gpu, self.share = gpu, share
         there = NodeAffinitySchedulingStrategy(gpu.node, soft=False)
-        holder: Any = ray.remote(num_cpus=0, num_gpus=share, scheduling_strategy=there)(_Holder)
+        options: Any = {"num_cpus": 0, "num_gpus": share, "scheduling_strategy": there}
+        holder: Any = ray.remote(**options)(_Holder)
         self._holders = [holder.remote() for _ in range(count * int(1 / share))]
         self._unanswered = {holder.gpu.remote(): holder for holder in self._holders}
         self._until = time.monotonic() + SEARCH_SECONDS

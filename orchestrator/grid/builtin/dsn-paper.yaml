@@ -15,7 +15,7 @@ datasets:
   - digits/syn_numbers:svhn
   - digits/svhn:mnist
   - signs: {protocol: dsn}
-  - linemod: {bottleneck: 0}  # the paper's network; see docs/methods/papers.md
+  - linemod: {bottleneck: 0, augment: none, pose_loss: log}  # the paper's; see docs/methods/papers.md
 set:
   steps: 100000
   eval_every: 2500

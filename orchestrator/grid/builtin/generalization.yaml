@@ -23,7 +23,7 @@ datasets:  # SWAD's paper measures the loss every 100 steps: on VLCS 50, and on 
   - pacs
   - office_home
   - terra_incognita
-  - domainnet: {eval_every: 1000, swad.swad_intervals: 10, miro.swad_intervals: 10}
+  - domainnet: {steps: 5000, eval_every: 1000, swad.swad_intervals: 10, miro.swad_intervals: 10}
 set:
   steps: 5001
   eval_every: 300

@@ -126,7 +126,6 @@ def test_a_class_with_two_numbers_is_refused(root, rows, add):
     ("line", "message"),
     [
         ("Art/mug 2", "line 7 is not an image's path and its label"),
-        ("Art/mug/new.png", "line 7 has no label"),
         ("Art/mug/new.png two", "line 7 has the label 'two'"),
         ("Art/mug/new.png 2.5", "line 7 has the label '2.5'"),
         ("Art/mug/new.png 2 17", "line 7 has several labels"),

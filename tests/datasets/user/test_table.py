@@ -111,7 +111,6 @@ def test_a_split_column_marks_the_test_images(root, text, add):
         (",domain", ",domain,label", "two 'label' columns"),
         ("0.png,dog,a", "0.png,dog, big,a", "line 4 has more fields"),
         ("0.png,dog,a", "0.png,dog", "line 4 has no domain"),
-        ("0.png,dog,a", "0.png,,a", "line 4 has no label"),
         ("0.png,dog,a", '0.png,"dog,a', "line 4"),
         ("a/dog/0.png", "a/dog/0", "line 4: the path 'a/dog/0'"),
         ("a/dog/0.png", "a/café/0.png", "two labels or splits: .*line 2 and .*line 4"),

@@ -174,7 +174,9 @@ def test_training_that_sees_the_target_is_never_shared(quickstart_data):
 
     with registered(Extended):
         methods = ["dann", "target_only", "source_only: {setting: semi}", "dan", "extended"]
-        assert {trial.shared_stage for trial in plan(quickstart_data, methods)} == {None}
+        *listed, last = (trial for trial in plan(quickstart_data, methods) if not trial.entry.added)
+        as_a_plugin = replace(last, spec=replace(last.spec, plugin_sha256="0" * 64))
+        assert {trial.shared_stage for trial in (*listed, as_a_plugin)} == {None}
 
 
 @pytest.mark.parametrize("suffix", ["3", "4", "done"])

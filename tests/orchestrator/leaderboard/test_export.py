@@ -63,7 +63,7 @@ def test_saved_tables_begin_with_the_contracts_columns_and_hold_every_rule(two_t
     folder = Path(str(two_tasks.workspace), "grids", two_tasks.name)
     board, trials = (pd.read_parquet(folder / f"{n}.parquet") for n in ("leaderboard", "trials"))
     assert list(board)[: len(CONTRACT)] == CONTRACT
-    assert set(board.selection) == set(RULES)
+    assert set(board.selection) == set(RULES) - {"agreement"}  # unless the grid selects by it
     assert (len(trials), set(trials.last_score), set(trials.source_val_step)) == (12, {90}, {50})
 
 

@@ -31,7 +31,10 @@ def test_every_figure_is_in_our_names():
         )
         if figure.suite != "five_suites":
             suite = suites[figure.suite]
-            assert figure.task == "average" or parse_task(suite, figure.task).name == figure.task
+            if figure.task.startswith(":"):  # zero-shot has no source
+                assert suite.domain(figure.task[1:])
+            elif figure.task != "average":
+                assert parse_task(suite, figure.task).name == figure.task
             assert figure.protocol in ("", *suite.protocols)
             assert figure.metric in (*suite.metrics, *OPEN_SET_METRICS)
 

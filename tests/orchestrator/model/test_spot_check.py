@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import binomtest
 
 import dabench
+from dabench.datasets.user.label_sheet import read_sheet
 from dabench.errors import InputError
-from dabench.orchestrator.leaderboard.proportions import accuracy_interval, paired_interval
-from dabench.orchestrator.model.label_sheet import read_sheet
+from dabench.orchestrator.verdict.proportions import accuracy_interval, paired_interval
 from support.in_process import command
 
 TRUTH = {"r": "=red", "g": "green", "b": "blue, dark"}

@@ -38,7 +38,7 @@ def train_for(write, folder):
     files = [write(folder / f"images/field/{turns}", picture(turns)) for turns in range(4)]
     for turns in range(4):
         for n in range(3):
-            shares = picture(turns) * (1 - 0.2 * n)
+            shares = picture(turns) * (0.95 - 0.2 * n)
             write_picture(folder / f"images/studio/{turns}/{n}", shares, "RGB", ".png")
     data, workspace = folder / "data", Workspace(folder / "runs")
     add_suite("mine", folder / "images", data)

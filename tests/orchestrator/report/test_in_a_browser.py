@@ -255,9 +255,9 @@ def test_text_on_the_darkest_shading_has_a_contrast_of_4_5(show, tmp_path, schem
 
 def test_names_stay_text(show, tmp_path):
     grid = MadeUpGrid(tmp_path, classes=[ATTACK, "dog"], images=20)
-    grid.row(ATTACK, [50, 60], variant=ATTACK, features=4, note=ATTACK)
+    grid.row(ATTACK, [50, 60], variant=f"key={ATTACK}", features=4, note=ATTACK)
     page = show(grid)
-    expect(page.locator(NAMES)).to_have_text(f"{ATTACK} ({ATTACK})")
+    expect(page.locator(NAMES)).to_have_text(f"{ATTACK} (key={ATTACK})")
     expect(page.locator(".confusion tbody th").first).to_have_text(ATTACK)
     expect(page.locator("#injected")).to_have_count(0)
 

@@ -47,7 +47,8 @@ HISTORIES = {
     sample: [point(s, **dict(zip(COLUMNS, TABLE[sample, s], strict=True))) for s in (1, 2, 3, 4)]
     for sample in (0, 1)
 }
-for rule in "bnm", "class_ami", "neighbours":
+WINNERS["agreement"] = WINNERS["neighbours"]
+for rule in "bnm", "class_ami", "neighbours", "agreement":
     for sample, history in HISTORIES.items():
         for e in history:
             e.label_free[rule] = float((sample, e.step) == WINNERS[rule] or not e.competes)

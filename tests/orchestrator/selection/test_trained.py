@@ -70,7 +70,7 @@ def test_scrambled_target_labels_change_the_choice_of_no_rule_but_those_that_rea
     options = {"seeds": 2, "samples": 3, "assignments": ["eval_every=3"]}
     grid = load_grid(None, ["dann"], ["toy"], selection=LEAVE_ONE_OUT, **options)
     workspace, choices = Workspace(tmp_path / "runs"), []
-    rules = RULES.keys() - {NEIGHBOURS}  # it needs frozen trials: see test_recommendation.py
+    rules = RULES.keys() - {NEIGHBOURS, "agreement"}  # for these, see test_recommendation.py
     for scrambled in False, True:
         record = finish_grid(grid, workspace, toy(scrambled)).record
         scores = score_grid(record, workspace.results(record.trials), rules)

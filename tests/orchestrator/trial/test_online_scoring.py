@@ -159,7 +159,7 @@ def test_adabn_tent_and_t3a_replay_one_source_stage(task, tmp_path):
 def test_predict_and_export_use_the_model_after_the_last_batch(name, quickstart_data, tmp_path):
     keys = {"steps": 4, "batch_size": 4, "eval_every": 4, "protocol": "tuning"}
     grid, workspace = load_grid(None, [name], ["quickstart"], assignments=keys), Workspace(tmp_path)
-    [planned] = finish_grid(grid, workspace, quickstart_data).trials
+    *_, planned = finish_grid(grid, workspace, quickstart_data).trials
     trained, training = (
         load_trained(workspace, planned.spec.id),
         train(planned.spec, quickstart_data),

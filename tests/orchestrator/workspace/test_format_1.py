@@ -59,8 +59,9 @@ def test_its_stopped_trial_carries_on_with_its_prepared_data(stored):
 
 def test_the_plan_has_only_its_stopped_trial_left_to_train(stored):
     places = "--workspace", stored / "runs", "--data-dir", stored / "data"
+    upgrade = "--no-baselines", "--set", "dann.lr_schedule=inverse"  # as the changelog says
     plan = json.loads(
-        command("grid", "plan", stored / "shapes.yaml", *places, "--json", "--no-baselines").stdout
+        command("grid", "plan", stored / "shapes.yaml", *places, "--json", *upgrade).stdout
     )
     assert (plan["trials"], plan["to_train"]) == (2, 1)
     left = {trial_id: cell["to_train"] for cell in plan["cells"] for trial_id in cell["trial_ids"]}

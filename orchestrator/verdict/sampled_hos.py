@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dabench.metrics import OPEN_SET_METRICS, hos, label_scores
-from dabench.orchestrator.leaderboard.inference import ALPHA, Interval
+from dabench.orchestrator.verdict.sampling import around
 
 DRAWS = 20_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class OpenSample:
     """The true labels of a random sample of an open-set target."""
 
     truth: np.ndarray
@@ -27,13 +27,13 @@ class Sample:
 
     def scores(self, predicted: np.ndarray) -> dict[str, float]:
         found = label_scores(predicted, self.truth, self.unknown)
-        low, high = _around(found["hos"], self._draws(predicted, predicted)[0])
+        low, high = around(found["hos"], self._draws(predicted, predicted)[0])
         return {name: found[name] for name in OPEN_SET_METRICS} | {"hos_low": low, "hos_high": high}
 
     def gain(self, predicted: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
         ours, theirs = (label_scores(p, self.truth, self.unknown) for p in (predicted, baseline))
         gain, draws = ours["hos"] - theirs["hos"], self._draws(predicted, baseline)
-        low, high = _around(gain, draws[0] - draws[1])
+        low, high = around(gain, draws[0] - draws[1])
         return {"gain": gain, "gain_low": low, "gain_high": high}
 
     def _draws(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -47,9 +47,3 @@ class Sample:
             _, only_second, only_first, both = random.dirichlet(counts + 0.25, DRAWS).T
             recalls.append(100 * np.stack([both + only_first, both + only_second]))
         return hos(*recalls)
-
-
-def _around(value: float, draws: np.ndarray) -> Interval:
-    """No draw reaches 0 or 100, so the interval is widened to hold a score that does."""
-    low, high = np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2])
-    return Interval(min(float(low), value), max(float(high), value))

@@ -1,12 +1,9 @@
 """The CSV file in which a user labels some target images, however a spreadsheet saves it."""
 
-import codecs
 import unicodedata
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-
-import pandas as pd
 
 from dabench.datasets.loading.label_sets import UNKNOWN
 from dabench.datasets.store.manifest import some_classes
@@ -15,16 +12,10 @@ from dabench.datasets.user.columns import NO_LABEL, find_columns
 from dabench.datasets.user.paths import parts_of
 from dabench.datasets.user.table import read_header, read_rows
 from dabench.errors import InputError
-from dabench.orchestrator.display.formats import to_csv
 
 MOST_NAMED = 10  # bad lines in one error message
 
 PathParts = tuple[str, ...]
-
-
-def blank_sheet(paths: Sequence[str]) -> bytes:
-    """It shows no prediction, which would sway the user. Excel needs the BOM to read UTF-8."""
-    return codecs.BOM_UTF8 + to_csv(pd.DataFrame({"path": paths, "label": ""}))
 
 
 def label_advice(classes: Sequence[str]) -> str:
@@ -77,7 +68,7 @@ def _row(path: str, rows: Mapping[PathParts, int]) -> int:
             return rows[parts[start:]]
     lost_letters = " If its letters have changed, save the file as CSV UTF-8."
     raise InputError(
-        f"'{path}' is not among the target images that the models have labelled."
+        f"'{path}' is not among the target images."
         + (lost_letters if "?" in path or not path.isascii() else "")
     )
 

@@ -1,14 +1,13 @@
 """The trial and step that a selection rule chooses for each row and seed."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from dabench.errors import InputError
-from dabench.grouping import grouped
 from dabench.orchestrator.leaderboard.scores import Score
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.selection import NEIGHBOURS, RULES, rule_for
+from dabench.orchestrator.selection import RULES, rule_for
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,8 @@ class Winner:
 def find_winners(tables: Tables, selection: str | None = None) -> list[Winner]:
     scores = [s.score for s in tables.standings(selection) if s.is_ranking_metric]
     if found := list(_winners(tables, scores)):
-        return _with_recommended(found)
+        return found
     raise InputError(f"{scores[0].selection} chooses no trial: {scores[0].note}.")
-
-
-def _with_recommended(winners: Sequence[Winner]) -> list[Winner]:
-    """Per task, the best score of NEIGHBOURS. No other rule is safe for comparing methods."""
-    rivals = (winner for winner in winners if winner.selection == NEIGHBOURS)
-    best = {
-        max(on_task, key=lambda winner: (winner.rule_score, winner.method == "source_only"))
-        for on_task in grouped(rivals, lambda winner: winner.task)
-    }
-    return [replace(winner, recommended=winner in best) for winner in winners]
 
 
 def _winners(tables: Tables, scores: Iterable[Score]) -> Iterator[Winner]:
@@ -54,7 +43,8 @@ def _winners(tables: Tables, scores: Iterable[Score]) -> Iterator[Winner]:
         for seed, (trial_id, step) in score.chosen.items():
             entry = entries[trial_id, score.variant]
             rule = rule_for(score.selection, entry.hparams.setting)
-            [evaluation] = (e for e in tables.results[trial_id].history if e.step == step)
+            history = tables.results_under(rule)[trial_id].history
+            [evaluation] = (e for e in history if e.step == step)
             chosen_by = RULES[rule].score(evaluation)
             yield Winner(
                 trial_id,
