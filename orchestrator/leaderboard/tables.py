@@ -79,7 +79,7 @@ class Tables:
 
     def results_under(self, rule: str) -> Mapping[str, Result]:
         """With the scores that this rule compares."""
-        return self.vote.results if rule == AGREEMENT else self.results
+        return self.vote.results if rule == AGREEMENT and self.workspace else self.results
 
     @cached_property
     def vote(self) -> Vote:

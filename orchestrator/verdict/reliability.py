@@ -21,7 +21,7 @@ LEAST_NEARNESS = 0.5  # the mean cosine from a target image to its nearest sourc
 def doubt(chosen: Candidate, candidates: Sequence[Candidate]) -> str:
     """Why the chosen model is not reliable, or "" if it is."""
     if not chosen.stored_probabilities:
-        return "their trials ran before dabench stored the probabilities that it now compares"
+        return "their trials ran before dabench stored probabilities, or a bundle left those out"
     if chosen.objection:
         return f"none can be trusted here ({chosen.objection})"
     if not (witnesses := _witnesses(candidates)):

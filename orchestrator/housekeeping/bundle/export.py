@@ -27,12 +27,14 @@ from dabench.orchestrator.records.grid import Entry, GridRecord
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.records.spec import TrialSpec
 from dabench.orchestrator.report.features import OVERVIEW, overview
+from dabench.orchestrator.selection import AGREEMENT
 from dabench.orchestrator.workspace.parts import plugins_of, plugins_of_grid
 from dabench.orchestrator.workspace.plugin_texts import save_plugins
 from dabench.orchestrator.workspace.storage import write_file
 from dabench.orchestrator.workspace.workspace import Workspace
 
 READ = "predictions", "features", OVERVIEW  # of a trial's files; all that a report needs
+JUDGED = "probabilities", "probed"  # what a verdict reads besides, with the features whole
 
 
 def export_grid(workspace: Workspace, name: str | None, archive: Path) -> list[str]:
@@ -72,13 +74,14 @@ def _copy_trials(grid: GridRecord, workspace: Workspace, bundle: Workspace) -> l
     # A bundle lacks the files that later rules read, so it gets those rules' scores now.
     scored = Tables.load(workspace, grid.name).results
     mapped = _mapped(grid, scored)
+    judged = grid.selection == AGREEMENT or bool(grid.labels)
     for trial_id, places in entries.items():
-        trial = read_trial(workspace, trial_id, places, READ)
+        trial = read_trial(workspace, trial_id, places, READ + JUDGED if judged else READ)
         result, files = result_without_paths(trial.result), dict(trial.files)
         late = scored[trial_id]
         if result.final and late.final:
             result = replace(result, history=late.history, label_free_scores=late.label_free_scores)
-        if features := files.pop("features.safetensors", None):
+        if not judged and (features := files.pop("features.safetensors", None)):
             files[f"{OVERVIEW}.safetensors"] = save(overview(load(features), trial_id in mapped))
         if trial.spec:
             bundle.save_spec(trial.spec)

@@ -13,6 +13,8 @@ from PIL import Image
 import dabench
 from dabench.datasets.user.add import add_suite
 from dabench.orchestrator.grid.plan import plan_grid
+from dabench.orchestrator.housekeeping.bundle.export import export_grid
+from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.model.export import to_pt2
 from dabench.orchestrator.model.trained import load_trained
 from dabench.orchestrator.report.page import render
@@ -20,6 +22,7 @@ from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.verdict.panel import panels
 from dabench.orchestrator.verdict.recommendation import recommend
 from dabench.orchestrator.workspace.data_folder import DataFolder
+from dabench.orchestrator.workspace.workspace import Workspace
 from support.in_process import command
 from support.shop import Shop
 
@@ -149,6 +152,12 @@ def test_the_report_shows_shares_and_pictures(shop, tables):
     page = render(tables, data=DataFolder(shop.data)).partition('id="leaderboard"')[0]
     assert "Class shares" in page and page.count("<figure><img") >= 8
     assert "<figure><img" not in render(tables).partition('id="leaderboard"')[0]
+
+
+def test_a_bundle_gives_the_same_verdict(tables, tmp_path):
+    export_grid(tables.workspace, "adapt", tmp_path / "adapt.zip")
+    command("grid", "import", tmp_path / "adapt.zip", "--workspace", tmp_path / "runs")
+    assert recommend(Tables.load(Workspace(tmp_path / "runs"), "adapt")) == recommend(tables)
 
 
 def test_images_that_came_in_through_a_source_are_never_scored(shop, sheet, tmp_path):
