@@ -113,6 +113,9 @@ class _InOrder(Searcher):
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Relay` reports this, because it is also told the cause of an error."""
 
+    def save(self, checkpoint_path: str) -> None:
+        """The workspace has all that a later run needs. Without this, Tune warns."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Tune pickles its searcher and callbacks, for snapshots that dabench never reads."""
         return Searcher, ()
