@@ -18,5 +18,7 @@ def source_only(quickstart_data):
 
 
 @pytest.mark.parametrize("method", ["dann", "adda"])
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_method_beats_source_only_on_the_target(quickstart_data, source_only, method):
     assert 50 < source_only < accuracy(quickstart_data, method) - 4

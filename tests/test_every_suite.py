@@ -112,6 +112,8 @@ def before_and_after_moving(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
+@pytest.mark.ci
 def test_moving_target_images_between_class_folders_changes_no_weight(
     method, before_and_after_moving
 ):

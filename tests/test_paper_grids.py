@@ -53,6 +53,8 @@ def test_no_built_in_grid_is_left_out_here():
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_grid_is_planned_without_data_and_has_its_papers_tasks(name, tmp_path):
     folders = ["--workspace", str(tmp_path / "runs"), "--data-dir", str(tmp_path / "data")]
     fewer = ["--samples", "2"] if name == "generalization" else []  # all 20 take half a minute

@@ -8,6 +8,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from dabench.source import source_digest
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +28,8 @@ print(json.dumps([dabench.__file__, dabench.source.source_digest(), steps]))
 """
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_wheel_holds_every_file_and_trains_a_trial(tmp_path, quickstart_data):
     clone, site = tmp_path / "clone", tmp_path / "site"
     clutter = shutil.ignore_patterns("__pycache__", "*.egg-info", ".DS_Store")

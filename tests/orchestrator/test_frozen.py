@@ -221,6 +221,8 @@ def test_the_plan_refuses_what_cannot_work(photos, method, keys, reason):
 @pytest.mark.parametrize(
     "keys", [{}, {"frozen": False, "frozen_stages": 4, "bottleneck": 8, "augment": "crop_flip"}]
 )
+@pytest.mark.slow
+@pytest.mark.ci
 def test_frozen_weights_are_stored_once_and_the_model_still_takes_images(photos, tmp_path, keys):
     workspace = Workspace(tmp_path)
     plan = finish_grid(photos.grid("source_only", "adda", **keys), workspace, photos.data)

@@ -51,6 +51,8 @@ def written(user):
     return {path: path.stat().st_mtime_ns for path in user.workspace.glob("trials/*/*")}
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_bad_trials_are_recorded_and_the_rest_are_ranked(first):
     assert first.status == 1, first.output
     assert "Traceback" not in first.output and "Another grid" not in first.output
@@ -63,6 +65,8 @@ def test_bad_trials_are_recorded_and_the_rest_are_ranked(first):
     assert re.search(r"raises +dg +2 failed", first.output)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_each_trial_is_one_mlflow_run_with_its_curve_and_scores(first):
     runs = mlflow_runs(f"sqlite:///{first.workspace}/mlflow.db", "grid")
     trials = first.table("trials").set_index("trial_id")
@@ -79,6 +83,8 @@ def test_each_trial_is_one_mlflow_run_with_its_curve_and_scores(first):
             assert (run.info.status, tags["error"]) == ("FAILED", trial.error)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_nothing_is_left_outside_the_workspace(first):
     assert {path.name for path in first.folder.iterdir()} <= {
         *("dabench-runs", "grid.yaml", "cache"),
@@ -88,6 +94,8 @@ def test_nothing_is_left_outside_the_workspace(first):
     assert not list(first.temp.glob("dab*"))
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_another_grid_of_finished_trials_needs_no_ray_and_gets_its_own_runs(again):
     before = written(again)
     again.variables["PYTHONPROFILEIMPORTTIME"] = "1"
@@ -112,6 +120,8 @@ def test_one_more_seed_and_a_retry_train_only_those_trials(again):
     assert mended == [("FINISHED", [2, 4, 6])] * 3
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_plan_counts_what_is_left_and_estimates_its_time(again):
     plan = json.loads(
         again.call("grid", "plan", again.folder / "grid.yaml", "--seeds", 3, "--json")
@@ -123,6 +133,8 @@ def test_the_plan_counts_what_is_left_and_estimates_its_time(again):
 @pytest.mark.parametrize(
     ("number", "cause"), [(errno.ENOSPC, "is full"), (errno.EIO, "Cannot use")]
 )
+@pytest.mark.slow
+@pytest.mark.ci
 def test_storage_that_fails_while_the_tables_are_saved_aborts_the_run(
     again, monkeypatch, number, cause
 ):
@@ -136,6 +148,8 @@ def test_storage_that_fails_while_the_tables_are_saved_aborts_the_run(
         dabench.run(again.folder / "grid.yaml", workspace=again.workspace, data_dir=again.data)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_two_grids_at_once_under_one_name_are_both_warned(again, capsys):
     workspace = Workspace(again.workspace)
     with name_in_use(workspace, "grid"):
@@ -153,6 +167,8 @@ def test_two_grids_at_once_under_one_name_are_both_warned(again, capsys):
     assert workspace.grid("grid") == ours
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_status_and_trial_show_explain_a_failure(first):
     status = json.loads(first.call("grid", "status", "--json"))
     assert status["counts"] == {"done": 4, "failed": 2, "diverged": 2}
@@ -161,6 +177,8 @@ def test_status_and_trial_show_explain_a_failure(first):
     assert "odd_methods.py" in shown and "a bad day" in shown and "loss/class" in shown
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_export_holds_every_row(again):
     again.call("leaderboard", "export", "--selection", "last", "-o", again.folder / "out.csv")
     table = pd.read_csv(again.folder / "out.csv").set_index("method")
@@ -171,6 +189,8 @@ def test_the_export_holds_every_row(again):
     assert list(table.seeds) == [2, 2, 0, 0]
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_newer_workspace_is_refused_by_name(again):
     (again.workspace / "workspace.json").write_text(json.dumps({"format": 99}))
     refusal = again.run("leaderboard", "show", exits=2).stderr

@@ -120,6 +120,8 @@ def test_source_only_trains_once_per_source_of_office_31(office, tmp_path, steps
 
 
 @pytest.mark.parametrize("kill_at", [[], [2, 3, 4, 5, 9, 10, 14]])
+@pytest.mark.slow
+@pytest.mark.ci
 def test_four_adda_variants_train_one_source_stage(quickstart_data, tmp_path, steps_taken, kill_at):
     trials = plan(quickstart_data, ADDA_VARIANTS)
     steps_taken.kill_at = list(kill_at)
@@ -132,6 +134,8 @@ def test_four_adda_variants_train_one_source_stage(quickstart_data, tmp_path, st
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "nesterov"])
+@pytest.mark.slow
+@pytest.mark.ci
 def test_built_in_methods_share_a_source_stage_with_each_other(
     quickstart_data, tmp_path, optimizer
 ):
@@ -181,6 +185,8 @@ def test_training_that_sees_the_target_is_never_shared(quickstart_data):
 
 @pytest.mark.parametrize("suffix", ["3", "4", "done"])
 @pytest.mark.parametrize("damage", ["changed", "missing"])
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_damaged_stage_is_trained_again(quickstart_data, tmp_path, suffix, damage):
     first, second = plan(quickstart_data, ADDA_VARIANTS[:2])
     run_all(jobs_of([first], tmp_path / "runs", quickstart_data, keeps_shared=True))

@@ -116,6 +116,8 @@ def test_data_that_cannot_be_had_comes_with_the_command_that_takes_it_from_a_fol
         plan_grid(grid, DataFolder(tmp_path), fetch=True)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_command_prints_one_message_and_exits_2_before_it_writes_anything(user):
     done = user.run("grid", "run", "-m", "dannn", "-d", "quickstart", exits=2)
     assert done.stderr.startswith("Error: Unknown method") and done.stderr.count("\n") == 1

@@ -62,6 +62,8 @@ def toy(monkeypatch, tmp_path):
     return make
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_scrambled_target_labels_change_the_choice_of_no_rule_but_those_that_read_them(
     toy, tmp_path, monkeypatch
 ):

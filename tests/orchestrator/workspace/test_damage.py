@@ -101,6 +101,8 @@ def stored(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", READERS)
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_damaged_file_gives_the_same_answer_or_one_line_that_names_it(stored, kind):
     [path] = (stored.folder / "runs").glob(kind.format(**vars(stored)))
     expected = {question: stored.answer(question) for question in READERS[kind]}
