@@ -112,6 +112,13 @@ def test_doubt_keeps_apart_images_whose_probabilities_round_to_one():
     assert doubt(logits, 2).tolist() == [40, -50, -1]  # the second logit is `unknown`
 
 
+@pytest.mark.parametrize(("outputs", "unknown_below"), [(5, 0.0), (4, 0.6)])
+def test_every_rejected_image_is_doubted_more_than_every_accepted_one(outputs, unknown_below):
+    logits = torch.randn(500, outputs, generator=torch.Generator().manual_seed(0))
+    rejected, doubts = answer(logits, 5, unknown_below) == 4, doubt(logits, 5)
+    assert doubts[rejected].min() > doubts[~rejected].max()
+
+
 @pytest.mark.parametrize("name", ["source_only (unknown_below=0.0)", "osbp"])
 def test_auroc_is_that_of_the_models_probabilities(name, tables, shop):
     score = row(tables, name, "auroc").score
@@ -119,7 +126,7 @@ def test_auroc_is_that_of_the_models_probabilities(name, tables, shop):
     files = sorted(shop.glob("photos/street/*/*"))
     images = torch.from_numpy(np.stack([Image.open(file) for file in files]))
     shares = model(images.permute(0, 3, 1, 2)).detach()
-    doubts = shares[:, -1] if name == "osbp" else -shares.amax(1)
+    doubts = shares[:, -1] / shares[:, :-1].amax(1) if name == "osbp" else -shares.amax(1)
     expected = 100 * roc_auc_score([file.parent.name in NOVEL for file in files], doubts)
     assert score.mean == pytest.approx(expected, abs=0.5) and expected != 50
 

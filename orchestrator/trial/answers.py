@@ -17,13 +17,13 @@ def answer(logits: Tensor, answers: int, unknown_below: float) -> Tensor:
 
 
 def doubt(logits: Tensor, answers: int) -> Tensor:
-    """Per image, the log odds of `unknown`, or else those against the best known class.
+    """Per image, the log odds of `unknown`, or else of the other classes, against the best class.
 
-    Probabilities would give the same order, but those of a confident model all round to 1.
+    `answer` is a threshold on it. Probabilities of a confident model would all round to 1.
     """
     logits = logits[:, :answers].float()
     if logits.shape[1] == answers:
-        return logits[:, -1] - logits[:, :-1].logsumexp(1)
+        return logits[:, -1] - logits[:, :-1].amax(1)
     ordered = logits.sort(1).values
     return ordered[:, :-1].logsumexp(1) - ordered[:, -1]
 
