@@ -63,11 +63,10 @@ def _baselines(grid: Grid, cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _closed_set(cells: Sequence[Cell]) -> Iterator[str]:
-    sees_target = Setting.DA, Setting.SOURCE_FREE, Setting.SEMI, Setting.TEST_TIME
     if methods := _methods(
         cell
         for cell in cells
-        if cell.protocol.open_set and cell.hparams.setting in sees_target
+        if cell.protocol.open_set and cell.hparams.setting.sees_unlabelled_target
         if not cell.row.method.answers_unknown
     ):
         yield (

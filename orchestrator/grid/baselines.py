@@ -13,16 +13,15 @@ from dabench.orchestrator.grid.resolve import Cell
 from dabench.orchestrator.grid.rows import Row
 from dabench.orchestrator.records.hparams import keys_with
 from dabench.orchestrator.records.recipes import COMMON
-from dabench.setting import Setting
+from dabench.setting import Setting, is_source_only
 
-BASELINE = "source_only"
 # A method that learns `unknown` has no threshold to share, so it stands beside the best of these.
 THRESHOLDS = 0.5, 0.8, 0.9, 0.95, 0.99
 FOLLOWING = "eval_every", "weights", "centre_crop"  # unless they are given, other keys decide them
 
 
 def is_baseline(cell: Cell) -> bool:
-    return (cell.row.method.name, cell.hparams.setting) == (BASELINE, Setting.DG)
+    return is_source_only(cell.row.method.name, cell.hparams.setting)
 
 
 def with_baselines(grid: Grid, cells: Sequence[Cell], source_only: type[Method]) -> list[Cell]:

@@ -7,13 +7,14 @@ fold, which trains without that fold's labels and predicts them.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
 from dabench.datasets.loading.label_sets import UNKNOWN
 from dabench.datasets.store.store import Store
-from dabench.datasets.suite import UNLABELLED
+from dabench.datasets.suite import UNLABELLED, Suite
 from dabench.datasets.user.label_sheet import read_sheet
 from dabench.errors import InputError
 from dabench.methods import Method
@@ -36,21 +37,35 @@ class OwnLabels:
     labels: Labels = ()
     folds: Sequence[int] = ()  # one per label
     target_images: int = 0
+    unused: Sequence[str] = ()  # per partly labelled target, why no row trains on its labels
 
 
 def read_own_labels(grid: Grid, cells: Sequence[Cell], data: DataFolder) -> OwnLabels:
     """Those of `--labels`, and those of a target that `data add` found partly labelled."""
-    targets = {(cell.task.suite, cell.task.target): cell.suite for cell in cells}
+    targets = {f"{cell.task.suite}/{cell.task.target}": cell for cell in cells}
     if len(targets) > 1 and grid.labels:
         raise InputError("--labels belongs to one target. Choose its task with -d.")
-    [(_, name), suite], *others = targets.items()
-    if others or (suite.domain(name).labelled and not grid.labels):
+    unused = []
+    for name, cell in targets.items():
+        own = _read(cell.suite, cell.task.target, grid.labels, data)
+        count = len(own.labels)
+        if count >= FEWEST and len(targets) == 1:
+            return own
+        if count < FEWEST and grid.labels:
+            raise InputError(f"{grid.labels} has {count} labels. Training needs {FEWEST}.")
+        if count:
+            cause = f"a grid with one target, such as -d {cell.task}" if count >= FEWEST else FEWEST
+            unused.append(f"No row trains on the {count} labels of {name}. That needs {cause}.")
+    return OwnLabels(unused=tuple(unused))
+
+
+def _read(suite: Suite, name: str, sheet: Path | None, data: DataFolder) -> OwnLabels:
+    if suite.domain(name).labelled and not sheet:
         return OwnLabels()
-    if not (manifest := data.prepared(suite, name)):
-        if grid.labels:
-            raise InputError(f"--labels needs the images of {suite.name}/{name}. Prepare them.")
-        return OwnLabels()
-    if not (grid.labels or manifest.labelled):
+    manifest = data.prepared(suite, name)
+    if sheet and not manifest:
+        raise InputError(f"--labels needs the images of {suite.name}/{name}. Prepare them.")
+    if not (manifest and (sheet or manifest.labelled)):
         return OwnLabels()
 
     data.pull_domain(suite.name, name)
@@ -58,13 +73,9 @@ def read_own_labels(grid: Grid, cells: Sequence[Cell], data: DataFolder) -> OwnL
     is_labelled, in_training = store.labels != UNLABELLED, store.splits == "train"
     given = np.flatnonzero(is_labelled & in_training & (not is_labelled[in_training].all()))
     found = {int(row): store.labels[row] for row in given}
-    if grid.labels:
+    if sheet:
         rows = {name: row for row, name in enumerate(store.names)}
-        found |= read_sheet(grid.labels, rows, manifest.classes)
-    if len(found) < FEWEST:
-        if grid.labels:
-            raise InputError(f"{grid.labels} has {len(found)} labels. Training needs {FEWEST}.")
-        return OwnLabels()
+        found |= read_sheet(sheet, rows, manifest.classes)
     labels = tuple((row, classes[found[row]]) for row in sorted(found))
     # Copies of an image, and the frames of one video, share a fold.
     folds = [int(store.digests[store.groups[row]], 16) % FOLDS for row, _ in labels]
@@ -72,7 +83,7 @@ def read_own_labels(grid: Grid, cells: Sequence[Cell], data: DataFolder) -> OwnL
 
 
 def with_semi_rows(cells: Sequence[Cell], own: OwnLabels) -> list[Cell]:
-    """Each row whose method has the setting `semi` is followed by its twin in that setting."""
+    """Each row whose method has the setting `semi` gets a twin in that setting."""
     if not own.labels:
         return [*cells]
     complete = {(cell.task, str(cell.row), *cell.seeds): cell for cell in cells}

@@ -18,7 +18,7 @@ from dabench.methods.plugins.source import Plugin
 from dabench.methods.registry import list_methods, method_named, methods_of, replacement_notes
 from dabench.metrics import METRICS
 from dabench.orchestrator.grid.advice import advise
-from dabench.orchestrator.grid.baselines import BASELINE, with_baselines
+from dabench.orchestrator.grid.baselines import with_baselines
 from dabench.orchestrator.grid.composite import (
     CompositeCell,
     PlannedComposite,
@@ -49,7 +49,7 @@ from dabench.orchestrator.trial.parts import split
 from dabench.orchestrator.trial.sharing import SharedStage, shared_stage
 from dabench.orchestrator.workspace.data_folder import DataFolder
 from dabench.orchestrator.workspace.pretrained import Pretrained
-from dabench.setting import Setting
+from dabench.setting import SOURCE_ONLY, Setting
 
 FEWEST_JUDGED = 10  # target images, for a verdict
 
@@ -110,7 +110,7 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     trained, composite_rows = split_rows(grid, known)
     cells = resolve_cells(trained, known, data.local)
     _check_size(grid, cells)  # first, because matching the rows of a huge grid would take minutes
-    cells = with_baselines(grid, cells, method_named(BASELINE, known))
+    cells = with_baselines(grid, cells, method_named(SOURCE_ONLY, known))
     own = read_own_labels(grid, cells, data)
     cells = with_semi_rows(cells, own)
     _check_size(grid, cells)
@@ -148,6 +148,7 @@ def plan_grid(grid: Grid, data: DataFolder, fetch: bool = False) -> Plan:
     absent = [line for found in manifests.values() if found for line in class_warnings([found])]
     overlaps = dict.fromkeys(line for c in cells for line in c.suite.warnings_for(c.task))
     warnings = [*replacement_notes(plugins), *advise(grid, cells), *absent, *overlaps]
+    warnings += own.unused
     warnings += dict.fromkeys(unseen)
     warnings += dict.fromkeys(line for start in fingerprints for line in start.warnings())
     defaults = (t for t in trials if t.entry.sample == 0 and not t.entry.is_helper)

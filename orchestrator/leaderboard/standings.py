@@ -16,7 +16,7 @@ from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
 from dabench.orchestrator.selection import LEAVE_ONE_OUT
-from dabench.setting import Setting
+from dabench.setting import is_source_only
 
 ROUNDING = 1e-9  # means closer than this are equal
 
@@ -53,7 +53,7 @@ class Standing:
 
     @property
     def is_source_only(self) -> bool:
-        return (self.score.method, self.score.setting) == ("source_only", Setting.DG)
+        return is_source_only(self.score.method, self.score.setting)
 
     @property
     def is_ranking_metric(self) -> bool:
@@ -191,7 +191,7 @@ def _of_task(score: Score, cell: Sequence[Entry], spent: Sequence[Result]) -> St
     seconds = math.nan
     if score.seeds == score.seeds_planned:
         seconds = math.fsum(map(_device_seconds, spent)) / score.seeds
-    sees_target = score.setting.adapts or score.setting is Setting.TEST_TIME
+    sees_target = score.setting.sees_unlabelled_target
     moved = [r.target_moved_statistics for r in spent if sees_target and r.status == "done"]
     return Standing(score, cell, (), seconds, ", ".join(sorted(devices)), _any_of(moved))
 

@@ -6,7 +6,7 @@ from functools import cache
 from dabench.orchestrator.leaderboard.predictions import Predictions
 from dabench.orchestrator.records.grid import Entry
 from dabench.orchestrator.records.result import Result
-from dabench.setting import Setting
+from dabench.setting import SOURCE_ONLY
 
 LEAST_SOURCE_SHARE = 0.5  # of the best trial's accuracy on held-out source images
 LEAST_TIGHTENING = 0.02  # of the share of neighbouring target images that have one label
@@ -17,7 +17,8 @@ def objections(
 ) -> dict[str, str]:
     """Why each trial is not trusted, or "". The entries are of one task, with parents first."""
     on_sources = {e.trial_id: results[e.trial_id].history[-1].source_val for e in entries}
-    baselines = {_network(e): e for e in entries if _is_baseline(e)}
+    least_on_sources = LEAST_SOURCE_SHARE * max(on_sources.values())
+    baselines = {_network(e): e for e in entries if e.is_source_only}
 
     @cache
     def cohesion(trial_id: str) -> float | None:
@@ -28,9 +29,9 @@ def objections(
 
     def splits_groups(entry: Entry) -> bool:
         """Adapting helps by gathering groups. It does harm by spreading them over classes."""
-        if entry.parents or not sees_target(entry):
+        if entry.parents or not entry.hparams.setting.sees_unlabelled_target:
             return False
-        judged_otherwise = is_open_set(entry) or entry.hparams.target_labels
+        judged_otherwise = entry.is_open_set or entry.hparams.target_labels
         if judged_otherwise or not (baseline := baselines.get(_network(entry))):
             return False
         ours, theirs = cohesion(entry.trial_id), cohesion(baseline.trial_id)
@@ -41,30 +42,17 @@ def objections(
         inherited = next(filter(None, map(found.get, entry.parents)), "")
         causes = {
             "made for a closed set": _assumes_closed_set(entry),
-            "poor even on the source": on_sources[entry.trial_id]
-            < LEAST_SOURCE_SHARE * max(on_sources.values()),
+            "poor even on the source": on_sources[entry.trial_id] < least_on_sources,
             "adapting did not bring similar images together": splits_groups(entry),
         }
         found[entry.trial_id] = next((c for c, holds in causes.items() if holds), inherited)
     return found
 
 
-def sees_target(entry: Entry) -> bool:
-    return entry.hparams.setting.adapts or entry.hparams.setting is Setting.TEST_TIME
-
-
-def is_open_set(entry: Entry) -> bool:
-    return "hos" in entry.metrics
-
-
 def _assumes_closed_set(entry: Entry) -> bool:
     """It adapts to unknown images as if they were known, and then rejects by a threshold."""
-    plain = entry.method == "source_only"
-    return sees_target(entry) and not plain and entry.hparams.loop.unknown_below > 0
-
-
-def _is_baseline(entry: Entry) -> bool:
-    return (entry.method, entry.hparams.setting) == ("source_only", Setting.DG)
+    adapts = entry.hparams.setting.sees_unlabelled_target and entry.method != SOURCE_ONLY
+    return adapts and entry.hparams.loop.unknown_below > 0
 
 
 def _network(entry: Entry) -> tuple[object, ...]:

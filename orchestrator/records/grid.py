@@ -11,6 +11,7 @@ from dabench.metrics import METRICS
 from dabench.orchestrator.records.checksum import dump_with_checksum, load_checked
 from dabench.orchestrator.records.hparams import Hparams
 from dabench.orchestrator.records.result import Result
+from dabench.setting import is_source_only
 
 ORIGINS = ("official", "modified", "stand_in", "user")
 
@@ -57,6 +58,14 @@ class Entry:
     @property
     def is_helper(self) -> bool:
         return bool(self.stands_in_for or self.fold_of)
+
+    @property
+    def is_source_only(self) -> bool:
+        return is_source_only(self.method, self.hparams.setting)
+
+    @property
+    def is_open_set(self) -> bool:
+        return "hos" in self.metrics
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from dabench.errors import InputError
 from dabench.orchestrator.leaderboard.tables import Tables
 from dabench.orchestrator.records import recipes
 from dabench.orchestrator.records.grid import Entry
+from dabench.orchestrator.selection import AGREEMENT
 from dabench.orchestrator.verdict.winners import Winner
-from dabench.setting import Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,8 @@ class Candidate:
         return self.entry.row_label or self.winner.name
 
     @property
-    def is_source_only(self) -> bool:
-        return (self.entry.method, self.entry.hparams.setting) == ("source_only", Setting.DG)
+    def agreement(self) -> float | None:
+        return self.winner.rule_score if self.winner.selection == AGREEMENT else None
 
     @property
     def stored_probabilities(self) -> bool:
@@ -107,8 +107,8 @@ def shared_rows(candidates: Sequence[Candidate]) -> np.ndarray:
 
 def baseline_of(candidate: Candidate, candidates: Sequence[Candidate]) -> Candidate | None:
     """The source-only model of the same seed that was trained most like this candidate."""
-    if candidate.is_source_only:
+    if candidate.entry.is_source_only:
         return None
     seed = candidate.winner.seed
-    baselines = (c for c in candidates if c.is_source_only and c.winner.seed == seed)
+    baselines = (c for c in candidates if c.entry.is_source_only and c.winner.seed == seed)
     return min(baselines, key=lambda c: recipes.distance(candidate.differences(c)), default=None)

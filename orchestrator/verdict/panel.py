@@ -8,7 +8,6 @@ import numpy as np
 
 from dabench.grouping import grouped
 from dabench.orchestrator.leaderboard.tables import Tables
-from dabench.orchestrator.leaderboard.trust import is_open_set
 from dabench.orchestrator.selection import AGREEMENT
 from dabench.orchestrator.verdict.calibration import fit_temperature
 from dabench.orchestrator.verdict.candidates import (
@@ -36,7 +35,7 @@ class Panel:
 
     @property
     def open_set(self) -> bool:
-        return is_open_set(self.candidates[0].entry)
+        return self.candidates[0].entry.is_open_set
 
     @cached_property
     def voted(self) -> Candidate:
@@ -47,7 +46,7 @@ class Panel:
         """
         ranked = sorted(
             (c for c in self.candidates if not c.entry.hparams.target_labels),
-            key=lambda c: (bool(c.objection), -self._agreement(c), not c.is_source_only),
+            key=lambda c: (bool(c.objection), -(c.agreement or 0), not c.entry.is_source_only),
         ) or [*self.candidates]
         thresholded = [c for c in ranked if c.entry.hparams.loop.unknown_below and not c.objection]
         first = next((c for c in ranked if not c.entry.hparams.loop.unknown_below), ranked[0])
@@ -67,7 +66,9 @@ class Panel:
         target, voted = self.task.rpartition(":")[2], self.voted
         order = shuffled(rows, images, target)
         others = [c for c in free if c.entry.trial_id != voted.entry.trial_id]
-        rival = baseline_of(voted, free) or max(others, key=self._agreement, default=voted)
+        rival = baseline_of(voted, free) or max(
+            others, key=lambda c: c.agreement or 0, default=voted
+        )
         differ = voted.labels_of(order) != rival.labels_of(order)
         return Design.of(order, differ & (not self.open_set))
 
@@ -112,13 +113,8 @@ class Panel:
         fitting = [c for c in learners or self.candidates if not c.objection]
         return max(
             [*fitting, self.voted],
-            key=lambda c: weights @ self.right(c) + VOTE_IN_LABELS * self._agreement(c),
+            key=lambda c: weights @ self.right(c) + VOTE_IN_LABELS * (c.agreement or 0),
         )
-
-    @staticmethod
-    def _agreement(candidate: Candidate) -> float:
-        winner = candidate.winner
-        return (winner.rule_score or 0) if winner.selection == AGREEMENT else 0
 
 
 def panels(tables: Tables) -> list[Panel]:

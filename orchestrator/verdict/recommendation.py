@@ -144,8 +144,8 @@ def verdict_of(panel: Panel) -> Recommendation:
     return Recommendation(
         *(winner.task, winner.trial_id, chosen.name, winner.seed, winner.step, not cause, cause),
         candidates=len(panel.candidates),
-        score=_score(chosen),
-        source_only_score=_score(baseline) if baseline else None,
+        score=chosen.agreement,
+        source_only_score=baseline.agreement if baseline else None,
         images=len(rows),
         changed=int((chosen.labels_of(rows) != baseline.labels_of(rows)).sum())
         if baseline
@@ -158,10 +158,6 @@ def verdict_of(panel: Panel) -> Recommendation:
 
 def _can_judge(tables: Tables) -> bool:
     return bool(tables.grid.labels) or all(entry.hparams.frozen for entry in tables.grid.entries)
-
-
-def _score(candidate: Candidate) -> float | None:
-    return candidate.winner.rule_score if candidate.winner.selection == AGREEMENT else None
 
 
 def _measured(panel: Panel) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from dabench.orchestrator.leaderboard.agreement import MOST_IMAGES
-from dabench.orchestrator.leaderboard.trust import is_open_set
 from dabench.orchestrator.verdict.candidates import Candidate, shared_rows
 from dabench.setting import Setting
 
@@ -48,7 +47,7 @@ def _witnesses(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def _support(witness: Candidate, chosen: Candidate) -> float:
     """Its mean probability for the chosen model's labels, apart from `unknown`."""
-    known = len(witness.classes) - is_open_set(witness.entry)
+    known = len(witness.classes) - witness.entry.is_open_set
     rows = shared_rows([witness, chosen])[:MOST_IMAGES]
     if not len(rows := rows[chosen.labels_of(rows) < known]):
         return 0

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+SOURCE_ONLY = "source_only"
+
 
 class Setting(StrEnum):
     DG = "dg"  # domain generalization: the sources only
@@ -17,5 +19,15 @@ class Setting(StrEnum):
         return self in (Setting.DA, Setting.SOURCE_FREE, Setting.SEMI)
 
     @property
+    def sees_unlabelled_target(self) -> bool:
+        """In training, or while it is scored."""
+        return self.adapts or self is Setting.TEST_TIME
+
+    @property
     def sees_target_labels(self) -> bool:
         return self in (Setting.SEMI, Setting.SUPERVISED)
+
+
+def is_source_only(method: str, setting: Setting) -> bool:
+    """In `semi`, the method `source_only` also trains on target labels, and is no baseline."""
+    return method == SOURCE_ONLY and setting == Setting.DG

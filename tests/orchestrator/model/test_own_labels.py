@@ -110,17 +110,30 @@ def test_only_the_given_labels_reach_a_trial_of_a_labelled_target(shop, tmp_path
     assert named == [SWAPPED[name.split("/")[1]] for name in few.store.names[few.rows]]
 
 
+def add_partly(shop, folder, suite, **labels):
+    """Adds a suite whose targets are the street's images, each with so many labels."""
+    shutil.copytree(shop.photos / "studio", folder / "studio")
+    for target, count in labels.items():
+        for at, path in enumerate(street(shop)):
+            name = SWAPPED[path.stem.split("-")[0]] if at < count else "unlabelled"
+            (folder / target / name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / target / name)
+    return command("data", "add", suite, folder, "--data-dir", shop.data).stderr
+
+
 def test_a_partly_labelled_target_means_the_same(shop, sheet, tmp_path):
-    shutil.copytree(shop.photos / "studio", tmp_path / "studio")
-    for at, path in enumerate(street(shop)):
-        folder = (
-            tmp_path / "street" / (SWAPPED[path.stem.split("-")[0]] if at < 20 else "unlabelled")
-        )
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, folder)
-    added = command("data", "add", "partly", tmp_path, "--data-dir", shop.data).stderr
+    added = add_partly(shop, tmp_path, "partly", street=20)
     assert "street is partly labelled" in added and added.endswith("-d partly/studio:street\n")
     assert plan(shop, None, task="partly/studio:street").own == plan(shop, sheet).own
+
+
+def test_a_plan_names_the_labels_that_no_row_trains_on(shop, tmp_path):
+    add_partly(shop, tmp_path, "two", lane=20, road=4)
+    too_few = "No row trains on the 4 labels of two/road. That needs 10."
+    assert too_few in plan(shop, None, task="two/studio:road").warnings
+    both = plan(shop, None, task="two")
+    assert not both.own.labels and too_few in both.warnings
+    assert any("the 20 labels of two/lane" in line and "-d two/" in line for line in both.warnings)
 
 
 def test_python_predict_and_the_export_give_the_same_calibrated_confidences(shop, tables):
