@@ -174,13 +174,18 @@ def write_nyud(folder, frames=4):
         "labels": np.stack([labels] * frames),
         "instances": np.stack([instances] * frames),
     }
+    return write_labelled_mat(folder, layers, NYUD_NAMES)
+
+
+def write_labelled_mat(folder, layers, names):
+    """As MATLAB 7.3 saves it: axes reversed, and names as a row of references to columns."""
     path = write(folder / "nyu_depth_v2_labeled.mat", b"")
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, layer in layers.items():
             file[name] = np.stack([frame.T for frame in layer])
-        for name in NYUD_NAMES:
-            file[f"#refs#/{name}"] = np.array([[ord(letter)] for letter in name], np.uint16)
-        references = [[file[f"#refs#/{name}"].ref for name in NYUD_NAMES]]
+        for at, name in enumerate(names):
+            file[f"#refs#/{at}"] = np.array([[ord(letter)] for letter in name], np.uint16)
+        references = [[file[f"#refs#/{at}"].ref for at in range(len(names))]]
         file.create_dataset("names", data=references, dtype=h5py.ref_dtype)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")

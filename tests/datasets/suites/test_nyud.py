@@ -1,15 +1,19 @@
 import io
 import tarfile
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
+from scipy import ndimage
 from scipy.io import loadmat
 
 from dabench.datasets.formats.nyud_frames import frame_indices
 from dabench.datasets.suites.nyud import CLASSES
 from dabench.errors import InputError
 from support import published_files as files
+from support.in_process import command
 from support.tiny_published import all_pixels, prepared
 
 OBJECTS = [(2, 1), (2, 2), (2, 3), (2, 4), (3, 1), (5, 1)]  # label and instance
@@ -47,11 +51,62 @@ def test_the_whole_file_splits_into_381_and_414_other_frames():
 
 def sample(real_data, name):
     with tarfile.open(real_data / "nyud/nyud_samples.tar.gz") as archive:
-        return loadmat(io.BytesIO(archive.extractfile(f"nyud/{name}").read()))
+        file = io.BytesIO(archive.extractfile(f"nyud/{name}").read())
+    return loadmat(file, simplify_cells=True) if ".mat" in name else np.asarray(Image.open(file))
+
+
+def write_real_frames(real_data, folder):
+    """Four frames in colour, and two in depth, also mirrored. Connected regions are the objects."""
+    read = partial(sample, real_data)
+    table = read("classMapping40.mat")
+    names = [*table["allClassName"]]
+
+    def whole(layer):
+        top, left = {425: (45, 40), 468: (6, 7), 480: (0, 0)}[len(layer)]
+        margins = (top, 480 - top - len(layer)), (left, 640 - left - layer.shape[1]), (0, 0)
+        return np.pad(layer, margins[: layer.ndim])
+
+    def frame(mask, classes, rgb=None, metres=None):
+        labels, instances = np.zeros((2, *mask.shape), np.uint16)
+        for value, name in ((value, name) for value, name in classes if name in names):
+            labels[mask == value] = names.index(name) + 1
+            instances += ndimage.label(mask == value)[0].astype(np.uint16)
+        rgb = np.zeros((*mask.shape, 3), np.uint8) if rgb is None else rgb[..., :3]
+        depths = np.float32(metres or np.zeros((2, *mask.shape)))
+        return [*map(whole, (rgb, *depths, labels, instances.astype(np.uint8)))]
+
+    forty = [*enumerate(table["className"])]
+    thirteen = [*enumerate(read("class13Mapping.mat")["classMapping13"]["classNames"], start=1)]
+    frames = [
+        frame(read(f"rgb_label40/{number}_mask.png"), forty, read(f"rgb_label40/{number}.png"))
+        for number in ("000834", "000972", "001096", "001391")
+    ]
+    for name, per_metre in ("frame_1407", 1000), ("frame_0001", 10_000):
+        metres = [read(f"{name}/{kind}.png") / per_metre for kind in ("depth", "rawdepth")]
+        frames.append(frame(read(f"{name}/label13.png"), thirteen, metres=metres))
+    frames += [[layer[:, ::-1] for layer in own] for own in frames[-2:]]
+    layers = "images", "depths", "rawDepths", "labels", "instances"
+    stacked = map(np.stack, zip(*frames, strict=True))
+    return files.write_labelled_mat(folder, dict(zip(layers, stacked, strict=True)), names)
+
+
+@pytest.mark.slow
+def test_real_frames_go_through_adda_paper_to_a_leaderboard(real_data, tmp_path):
+    path, data = write_real_frames(real_data, tmp_path), ("--data-dir", tmp_path / "data")
+    command("data", "prepare", "nyud", "--from", path, *data)
+    store = prepared("nyud/hha", tmp_path / "data", path)
+    assert {CLASSES[label] for label in store.labels} == {"chair", "sofa", "table"}
+    # The middle channel is the height above the floor, in centimetres.
+    assert 20 < np.median(all_pixels(store)[:, 112, 112, 1]) < 120
+
+    keys = ("--set=steps=4", "--set=batch_size=2", "--set=image_size=32", "--set=backbone=lenet")
+    run = ("grid", "run", "adda-paper", "-d", "nyud", "--seeds", 1, "--in-process", *keys, *data)
+    table = command(*run, "--workspace", tmp_path / "runs").stdout
+    assert all(row in table for row in ("source_only", "adda", "target_only", "class_accuracy"))
 
 
 def test_each_class_is_one_of_the_publishers_894_names(real_data):
-    names = [name.item() for name in sample(real_data, "classMapping40.mat")["allClassName"].flat]
+    names = [*sample(real_data, "classMapping40.mat")["allClassName"]]
     assert len(names) == 894
     assert [names.count(name.replace("-", " ")) for name in CLASSES] == [1] * 19
 
