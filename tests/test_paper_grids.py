@@ -22,6 +22,7 @@ from support.trials import plan_trial
 
 OFFICE = {f"office31/{pair}" for pair in ("amazon:webcam", "dslr:webcam", "webcam:dslr")}
 SYNTHETIC = {"digits/mnist:mnist_m", "digits/syn_numbers:svhn", "signs/syn_signs:gtsrb"}
+ON_A_LAPTOP = {"digits/mnist:mnist_m", "digits/svhn:mnist", "signs/syn_signs:gtsrb"}
 DOMAINBED = {"vlcs": 4, "pacs": 4, "office_home": 4, "terra_incognita": 4, "domainnet": 6}
 TASKS = {
     "dann-paper": {*SYNTHETIC, "digits/svhn:mnist", *OFFICE},
@@ -31,6 +32,12 @@ TASKS = {
     "dsn-paper": {*SYNTHETIC, "digits/svhn:mnist", "linemod/synthetic:real"},
     "dac-paper": DOMAINBED,
     "dac-ablation": {"pacs": 4, "office_home": 4},
+    "dann-laptop": ON_A_LAPTOP,
+    "adda-laptop": {
+        *("digits/mnist:usps", "digits/usps:mnist", "digits/svhn:mnist", "office31/amazon:webcam")
+    },
+    "dsn-laptop": {*ON_A_LAPTOP, "linemod/synthetic:real"},
+    "dac-laptop": {"pacs": 4},
     "domainbed": DOMAINBED,
     "generalization": DOMAINBED,
     "tllib": {"office31": 6, "office_home": 12},
@@ -196,6 +203,7 @@ def tiny(tmp_path_factory):
 @pytest.mark.parametrize(("cell", "backbone"), list(rows()))
 def test_a_row_trains_its_encoder_and_scores_its_predictions(cell, backbone, tiny):
     keys = {"steps": STEPS, "batch_size": 2, "weights": "none", "backbone": backbone}
+    keys["frozen_stages"] = 0
     # At 32 pixels a ResNet-50's last batch norms would see two values each, and SGD blows up.
     smallest = 64 if backbone == "resnet50" else 16
     keys["image_size"] = max(find_backbone(backbone).smallest_image, smallest)

@@ -3,7 +3,8 @@
 # confusion were chosen on A→D, so that column has seen its labels. Source-only was then tried with SGD, a
 # cosine, dropout, weight decay, a lower rate, no bottleneck and no batch norm, on eight shifts among digits,
 # traffic signs and LINEMOD's objects. None gained a point, so the recipe stayed.
-methods: [source_only, aad, adabn, adda, afn, cdan, dann, entropy_min, mcc, shot, t3a, tent]
+methods: [source_only, aad, adabn, adda, afn, cdan, confusion, coral, coral_linear, dan, dann, ddc,
+  entropy_min, jan, mcc, mcd, mdd, sa, sdat, shot, t3a, tent]
 datasets: [office31]
 set:
   frozen: true

@@ -1,5 +1,5 @@
 # Office-31's six tasks under the protocol `open`.
-# The advice in docs/methods/open-set.md comes from this grid, with one seed.
+# The advice in docs/methods/open-set.md comes from this grid.
 # Tuning: the β₁ of 0.5 on frozen features was chosen for OSBP with the labels of classes 11–20, which
 # `open` does not use and `open_tllib` does. At 0.9, HOS swung by up to 20 points between evaluations.
 methods:
@@ -14,6 +14,7 @@ methods:
   - dann
   - entropy_min
   - mcc
+  - mcd
   - mdd
   - sa
   - aad
@@ -24,6 +25,6 @@ set:
   frozen: true
   backbone: timm:vit_small_patch14_dinov2.lvd142m
   eval_every: 400 # only the last step is scored
-seeds: 1
+seeds: 3
 selection: last
 resources: {cpus: 1}

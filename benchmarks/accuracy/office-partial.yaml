@@ -1,5 +1,5 @@
 # Office-31's six tasks under the protocol `partial`.
-# The advice in docs/methods/open-set.md comes from this grid, with one seed.
+# The advice in docs/methods/open-set.md comes from this grid.
 methods:
   - source_only
   - adabn
@@ -11,6 +11,7 @@ methods:
   - dann
   - entropy_min
   - mcc
+  - mcd
   - mdd
   - sa
   - aad
@@ -21,6 +22,6 @@ set:
   frozen: true
   backbone: timm:vit_small_patch14_dinov2.lvd142m
   eval_every: 400 # only the last step is scored
-seeds: 1
+seeds: 3
 selection: last
 resources: {cpus: 1}
