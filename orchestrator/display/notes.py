@@ -26,7 +26,7 @@ EXPOSURES = {
     "†": "Transductive: adapted on the images that are scored, without their labels",
     "‡": "Test-time: adapted on the scored images batch by batch, so their order matters",
 }
-BEST = "★ The best mean without target labels."
+BEST = "★ The best mean of the rows that train on no target label."
 
 
 def exposure(score: Score) -> str:
