@@ -9,6 +9,7 @@ methods:
   - dsn: {<<: *ablation, beta: 0}
   - dsn: {<<: *ablation, reconstruction: mse}
   - dsn: {<<: *ablation, similarity: mmd}
+  - target_only: {datasets: [linemod]}
 datasets:
   - digits/mnist:mnist_m: {steps: 12500}
   - digits/svhn:mnist:
