@@ -81,14 +81,17 @@ def render(
     features = Features(tables)
     close_ups = {s: CloseUp(s, tables, features) for s in standings if s.score.task != AVERAGE}
     maps = [(s, found.trial_id) for s, close_up in close_ups.items() for found in close_up.maps]
+    upper_bound = RULES[rule].reads == "scored_labels"
+    shows_gaps = not upper_bound and any(abs(s.oracle_gap.mean) > 0 for s in standings)
     context: dict[str, Any] = {
         "name": tables.grid.name,
         "version": __version__,
         "rule": rule,
-        "upper_bound": RULES[rule].reads == "scored_labels",
+        "upper_bound": upper_bound,
+        "shows_gaps": shows_gaps,
         "states": Counter(tables.results[trial].status for trial in tables.grid.trials),
         "boards": every,
-        "board_notes": _board_notes(every, rule),
+        "board_notes": _board_notes(every, shows_gaps),
         "baseline": tables.baseline,
         "comparisons": comparisons,
         "close_ups": close_ups,
@@ -115,12 +118,12 @@ def _place(score: Score) -> str:
     )
 
 
-def _board_notes(every: Sequence[Board], rule: str) -> list[list[str]]:
+def _board_notes(every: Sequence[Board], shows_gaps: bool) -> list[list[str]]:
     """Each note stays beside the first table of its suite that needs it."""
     keys = [
         "Shading shows the gain over the baseline. Choose a score to see where it comes from; "
         "arrow keys move between scores.",
-        *details.meanings([] if RULES[rule].reads == "scored_labels" else ["to oracle"]),
+        *details.meanings(["to oracle"] if shows_gaps else []),
     ]
     views = (TextTable("", [], [], [*b.notes(settings=False), *keys], 0, b.key) for b in every)
     return [view.notes for view in said_once(views)]

@@ -300,6 +300,12 @@ def test_a_large_confusion_matrix_has_names_a_scale_and_whole_words_on_a_phone(s
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+def test_the_oracle_is_not_mentioned_where_it_would_choose_the_same(show, tmp_path):
+    page = show(MadeUpGrid(tmp_path).row("dann", [[75, 70]]))
+    expect(page.locator(".board")).to_contain_text("75.0")
+    assert "to oracle" not in page.locator("body").inner_text().lower()
+
+
 def test_steps_that_no_rule_may_choose_are_faint(show, tmp_path):
     grid = MadeUpGrid(tmp_path).row("tent", [[80, 90, 70, 75]], warm_up=2)
     page = show(grid)
