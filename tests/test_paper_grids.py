@@ -55,6 +55,15 @@ def hparams_of(name, task, row):
     return cell.hparams
 
 
+@pytest.mark.parametrize("name", [None, "adda-paper", "adda-laptop"])
+@pytest.mark.parametrize("task", ["digits/usps:mnist", "digits/mnist:usps"])
+def test_addas_target_encoder_has_its_authors_rate_on_digits(name, task):
+    grid = load_grid(name) if name else load_grid(methods=["adda"], datasets=[task])
+    cells = resolve_cells(grid, list_methods(), BUILT_IN)
+    [keys] = [c.hparams for c in cells if (str(c.task), str(c.row)) == (task, "adda")]
+    assert keys["lr"] * keys["encoder_lr_ratio"] == pytest.approx(2e-4, rel=0.01)
+
+
 def test_no_built_in_grid_is_left_out_here():
     assert {file.stem for file in BUILT_IN.glob("*.yaml")} == {*TASKS, "quickstart", "adapt"}
 

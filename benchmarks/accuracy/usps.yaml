@@ -2,7 +2,7 @@
 # Tuning: the recipe and most methods' keys were chosen with `protocol=tuning`, so they saw the labels
 # of a held-out fifth of MNIST's training images. The methods' keys were chosen before the recipe had
 # `affine`, which was added after its score on the test split, with seed 0, had been seen.
-# ADDA's keys were chosen on MNIST→USPS, and DANN's on MNIST-M. At a `target_lr_ratio` of 1, SHOT-IM collapses.
+# ADDA's keys were chosen on held-out fifths of both sets, and DANN's on MNIST-M. At a `target_lr_ratio` of 1, SHOT-IM collapses.
 methods:
   - source_only
   - adda

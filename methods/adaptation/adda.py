@@ -19,7 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dabench.hparams import Around, hparam
-from dabench.methods.adaptation._settings import ON_DSLR, ON_USPS
+from dabench.methods.adaptation._settings import ON_DSLR, ON_MNIST, ON_USPS
 from dabench.methods.base import Batch, Group, Losses, Method, Problem, Settings
 from dabench.methods.batch import Data
 from dabench.methods.losses import confusion_loss, domain_loss
@@ -58,14 +58,15 @@ class ADDA(Method):
     cost = 1.4
     source_validates = False
     presets: ClassVar = {
+        "USPS": {"encoder_lr_ratio": 0.067},  # the authors' rate of 2e-4; at 0.2, M_t collapses
         "frozen": {  # with the usual values, M_t collapses on a ResNet's features
             "adapt_bn": True,
             "discriminator_input": "logits",
             "discriminator_lr": 1e-3,
             "encoder_lr_ratio": 0.05,
-        }
+        },
     }
-    tuned_on = ON_USPS | ON_DSLR
+    tuned_on = ON_MNIST | ON_USPS | ON_DSLR
     settings: ADDASettings
 
     def __init__(self, settings: ADDASettings, problem: Problem) -> None:

@@ -21,6 +21,7 @@ datasets:
         lr: 0.001
         lr_schedule: constant
         beta1: 0.9
+        adda.encoder_lr_ratio: 0.2
       protocol: adda
   - digits/usps:mnist: *samples
   - digits/svhn:mnist: {<<: *lenet, image_size: 28, steps: 2000, batch_size: 32}

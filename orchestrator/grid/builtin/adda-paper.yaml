@@ -23,6 +23,7 @@ datasets:
         beta1: 0.9
         weight_decay: 2.5e-5
         dann.lr_schedule: inverse
+        adda.encoder_lr_ratio: 0.2
       protocol: adda
       cogan.lr: 2e-4
       cogan.beta1: 0.5
