@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 COMPONENTS = 30  # as in the t-SNE paper
 FEWEST_IMAGES = 8
@@ -44,6 +45,8 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> Distance:
     return Distance(2 * (1 - 2 * error), 2 * math.sqrt(np.sum(rates * (1 - rates) / counts)))
 
 
+# The matrices are small. On a busy machine, threads would mostly wait for one another.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def overview(stored: Stored, with_map: bool) -> dict[str, np.ndarray]:
     """All that the report shows of a trial's features. Empty if they are unusable.
 
