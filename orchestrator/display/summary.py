@@ -94,7 +94,7 @@ def _gain(rivals: Sequence[Standing], contest: Contest) -> str:
     interval = f"{signed(least)} to {signed(most)} at 95%, on these images"
     interval = "one seed" if math.isnan(least) else interval
     unlike = ", but the two are not trained alike" if row.baseline_differences else ""
-    gap = f"{_size(gain)} {'below' if gain < -ROUNDING else 'above'} {baseline.name}"
+    gap = f"{_size(gain)} {'worse' if gain < -ROUNDING else 'better'} than {baseline.name}"
     return f"{outcome}: {row.name} is {gap} ({interval}){unlike}."
 
 

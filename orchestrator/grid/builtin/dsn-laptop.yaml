@@ -1,6 +1,7 @@
 # dsn-paper, shortened for a CPU, with narrow private encoders and decoders.
 # Tuning: as in dann-laptop. MNIST-M's steps were raised after 5,000 had been scored on other seeds.
 # LINEMOD's backgrounds and pose loss were first tried with the labels of a quarter of its photos.
+# Its row with `features`, the paper's choice, was added after the other rows had been scored.
 methods:
   - source_only
   - dann
@@ -9,6 +10,7 @@ methods:
   - dsn: {<<: *ablation, beta: 0}
   - dsn: {<<: *ablation, reconstruction: mse}
   - dsn: {<<: *ablation, similarity: mmd}
+  - dsn: {discriminator_input: features, datasets: [linemod]}
   - target_only: {datasets: [linemod]}
 datasets:
   - digits/mnist:mnist_m: {steps: 12500}

@@ -13,18 +13,18 @@ def summary(grid, selection=None):
     [
         ([69, 71, 73], "dann leads with 71.0, 20.0 ahead of source_only; "
          "3 seeds show that the rest are worse. Adapting beat the baseline: "
-         "dann is 20.0 above source_only (+17.5 to +22.5 at 95%, on these images)."),
+         "dann is 20.0 better than source_only (+17.5 to +22.5 at 95%, on these images)."),
         ([50, 53, 56], "dann leads with 53.0, 2.0 ahead of source_only; "
          "3 seeds are too few to rule out source_only. Adapting may have beaten the baseline: "
-         "dann is 2.0 above source_only (-3.0 to +7.0 at 95%, on these images)."),
+         "dann is 2.0 better than source_only (-3.0 to +7.0 at 95%, on these images)."),
         ([50.5, 51.5, 52.5], "dann leads with 51.5, 0.5 ahead of source_only; "
          "source_only is as good, within a point. Adapting beat the baseline: "
-         "dann is 0.5 above source_only (+0.5 to +0.5 at 95%, on these images)."),
+         "dann is 0.5 better than source_only (+0.5 to +0.5 at 95%, on these images)."),
         ([40], "source_only leads with 51.0, 11.0 ahead of dann; "
          "one seed cannot tell a lead from chance. Adapting did not beat the baseline: "
-         "dann is 10.0 below source_only (one seed)."),
+         "dann is 10.0 worse than source_only (one seed)."),
         ([51, 51, 51], "source_only and dann tie at 51.0. Adapting did not beat the baseline: "
-         "dann is 0.0 above source_only (-2.5 to +2.5 at 95%, on these images)."),
+         "dann is 0.0 better than source_only (-2.5 to +2.5 at 95%, on these images)."),
     ],
 )  # fmt: skip
 def test_it_says_who_leads_whether_adapting_helped_and_how_sure_that_is(grid, dann, expected):
@@ -46,7 +46,7 @@ def test_a_lucky_row_does_not_hide_one_that_surely_beat_the_baseline(grid):
     grid.row("dann", [60, 61.5, 62]).row("mcc", [55, 56, 57.5])
     [line] = summary(grid)
     assert "adda leads" in line and "too few to rule out dann. " in line
-    assert "Adapting beat the baseline: dann is 10.2 above" in line
+    assert "Adapting beat the baseline: dann is 10.2 better than" in line
 
 
 def test_an_incomplete_row_that_may_be_better_is_named(grid):
@@ -76,6 +76,7 @@ def test_a_smaller_angle_leads(grid):
     for method, accuracy in ("source_only", 50), ("dann", 60):
         grid.row(method, [accuracy], metrics=("angle_error",))
     assert "lower is better), dann leads with 40.0, 10.0 ahead of source_only" in summary(grid)[0]
+    assert "dann is 10.0 better than source_only" in summary(grid)[0]
 
 
 def test_a_named_baseline_may_have_any_setting_and_recipe(grid, command):
@@ -83,7 +84,7 @@ def test_a_named_baseline_may_have_any_setting_and_recipe(grid, command):
     grid.row("dann", [70, 71, 75], variant="lr=0.1", lr=0.1, backbone="resnet8").save()
     named = "--baseline", "DANN (lr=0.1)"
     shown = command("show", *named)
-    assert "A method beat the baseline: ours is 5.0 above dann (lr=0.1)" in shown
+    assert "A method beat the baseline: ours is 5.0 better than dann (lr=0.1)" in shown
     # As scipy.stats.ttest_rel has it.
     assert "+5.0 (+2.5 to +7.5, p = 0.013)" in command("show", "--markdown", *named)
     assert "backbone lenet against resnet8" in shown and "51.0 ± 0.6 ↓" in shown
