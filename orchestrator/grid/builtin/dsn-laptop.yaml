@@ -1,7 +1,7 @@
 # dsn-paper, shortened for a CPU, with narrow private encoders and decoders.
 # Tuning: as in dann-laptop. MNIST-M's steps were raised after 5,000 had been scored on other seeds.
 # LINEMOD's backgrounds and pose loss were first tried with the labels of a quarter of its photos.
-# Its row with `features`, the paper's choice, was added after the other rows had been scored.
+# There, `convolutions` had been scored on these seeds before DSN ran with its default, the paper's.
 methods:
   - source_only
   - dann
@@ -10,12 +10,16 @@ methods:
   - dsn: {<<: *ablation, beta: 0}
   - dsn: {<<: *ablation, reconstruction: mse}
   - dsn: {<<: *ablation, similarity: mmd}
-  - dsn: {discriminator_input: features, datasets: [linemod]}
+  - dsn: {discriminator_input: convolutions, datasets: [linemod]}
   - target_only: {datasets: [linemod]}
 datasets:
   - digits/mnist:mnist_m: {steps: 12500}
   - digits/svhn:mnist:
-      {backbone: dann_mnist_norm, image_size: 28, steps: 2000, lr: 0.002}
+      backbone: dann_mnist_norm
+      image_size: 28
+      steps: 2000
+      lr: 0.002
+      dsn.discriminator_input: convolutions
   - signs: {protocol: dsn, bottleneck: 128, passes: separate, steps: 600, lr: 0.001}
   - linemod: {steps: 2000, batch_size: 16}
 set:
@@ -24,7 +28,6 @@ set:
   beta1: 0.5
   eval_every: 12500
   dann.discriminator_width: 256
-  dsn.discriminator_input: convolutions
   dsn.discriminator_width: 256
   dsn.private_width: 4
   dsn.decoder_width: 4
