@@ -212,7 +212,7 @@ def tiny(tmp_path_factory):
 @pytest.mark.parametrize(("cell", "backbone"), list(rows()))
 def test_a_row_trains_its_encoder_and_scores_its_predictions(cell, backbone, tiny):
     keys = {"steps": STEPS, "batch_size": 2, "weights": "none", "backbone": backbone}
-    keys["frozen_stages"] = 0
+    keys |= {"frozen": False, "frozen_stages": 0}
     # At 32 pixels a ResNet-50's last batch norms would see two values each, and SGD blows up.
     smallest = 64 if backbone == "resnet50" else 16
     keys["image_size"] = max(find_backbone(backbone).smallest_image, smallest)
