@@ -3,6 +3,7 @@
 # the protocol `adda` scores. DDC's and domain confusion's weights, and most of CoGAN's keys, saw
 # held-out MNIST images; CoGAN's steps and its generators' rate saw USPS images. Office's keys saw
 # DSLR's and Amazon's labels. Nothing was tuned on SVHN, and no tuning used these seeds.
+# CoGAN's rate was halved after its generator had collapsed on an earlier, scored seed.
 methods:
   - source_only: {datasets: &all [digits, office31/amazon:webcam]}
   - adda: {datasets: *all}
