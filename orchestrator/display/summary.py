@@ -85,12 +85,15 @@ def _gain(rivals: Sequence[Standing], contest: Contest) -> str:
     row, baseline = sure[0] if sure else max(pairs, key=lambda pair: pair[0].gain.mean)
     (least, most), gain = contest.gap(row, baseline), row.gain.mean
     subject = "Adapting" if adapting else "A method"
+    if row.score.setting.sees_target_labels and not baseline.score.setting.sees_target_labels:
+        subject = "Training with those labels"  # they alone may account for the gain
     if sure:
         outcome = f"{subject} beat the baseline"
     elif gain > ROUNDING:
         outcome = f"{subject} may have beaten the baseline"
     else:
-        outcome = f"{'Adapting did not' if adapting else 'No method'} beat the baseline"
+        denial = "No method" if subject == "A method" else f"{subject} did not"
+        outcome = f"{denial} beat the baseline"
     interval = f"{signed(least)} to {signed(most)} at 95%, on these images"
     interval = "one seed" if math.isnan(least) else interval
     unlike = ", but the two are not trained alike" if row.baseline_differences else ""

@@ -68,8 +68,16 @@ def test_target_labels_are_named_whether_a_row_or_the_rule_read_them(grid):
     grid.row("source_only", [50, 51]).row("dann", [90, 91], setting="semi")
     without, few = summary(grid)
     assert without == "On digits/mnist:usps, source_only scores 50.5."
-    assert "with a few target labels, dann scores 90.5. Adapting beat" in few
+    assert "with a few target labels, dann scores 90.5. Training with those labels beat" in few
     assert "as an upper bound" in summary(grid, "oracle")[0]
+
+
+def test_adapting_gets_no_credit_for_what_a_few_labels_gain(grid, command):
+    grid.row("source_only", [50, 51, 52]).row("dann", [88, 89, 90], setting="semi")
+    grid.row("source_only", [90, 91, 92], variant="setting=semi", setting="semi").save()
+    assert "Training with those labels beat the baseline: source_only (" in summary(grid)[1]
+    shown = command("show", "--baseline", "source_only (setting=semi)")
+    assert "No method beat the baseline: dann is 2.0 worse than source_only (" in shown
 
 
 def test_a_smaller_angle_leads(grid):
