@@ -1,6 +1,6 @@
 # dac-paper on PACS, shortened for a CPU, with two rows of dac-ablation.
-# Tuning: by source validation, with photo as the target, after pacs-short had been scored on all
-# four targets, and a run of 100 steps on art.
+# Tuning: by source validation, with photo as the target, after a run of 200 steps had been scored
+# on all four targets, and one of 100 steps on art.
 # Frozen batch norm is DomainBed's choice, not DAC's, and it lowers DAC-SC's source validation.
 methods:
   - source_only

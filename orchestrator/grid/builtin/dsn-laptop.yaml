@@ -10,6 +10,7 @@ methods:
   - dsn: {<<: *ablation, beta: 0}
   - dsn: {<<: *ablation, reconstruction: mse}
   - dsn: {<<: *ablation, similarity: mmd}
+  - dsn: {bottleneck: 0, datasets: [signs]}  # the paper's network, added once the others were scored
   - dsn: {discriminator_input: convolutions, datasets: [linemod]}
   - target_only: {datasets: [linemod]}
 datasets:
