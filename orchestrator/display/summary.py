@@ -84,15 +84,15 @@ def _gain(rivals: Sequence[Standing], contest: Contest) -> str:
     sure = [pair for pair in pairs if contest.gap(*pair)[0] > ROUNDING]
     row, baseline = sure[0] if sure else max(pairs, key=lambda pair: pair[0].gain.mean)
     (least, most), gain = contest.gap(row, baseline), row.gain.mean
-    subject = "Adapting" if adapting else "A method"
+    subject, denial = ("Adapting", "Adapting did not") if adapting else ("A method", "No method")
     if row.score.setting.sees_target_labels and not baseline.score.setting.sees_target_labels:
         subject = "Training with those labels"  # they alone may account for the gain
+        denial = f"{subject} did not"
     if sure:
         outcome = f"{subject} beat the baseline"
     elif gain > ROUNDING:
         outcome = f"{subject} may have beaten the baseline"
     else:
-        denial = "No method" if subject == "A method" else f"{subject} did not"
         outcome = f"{denial} beat the baseline"
     interval = f"{signed(least)} to {signed(most)} at 95%, on these images"
     interval = "one seed" if math.isnan(least) else interval
